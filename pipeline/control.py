@@ -67,7 +67,25 @@ class Terminated:
     """The worker got SIGTERM."""
 
 
-_TYPES = {kind.__name__: kind for kind in (Open, Drain, Quit, Report, Failed, Terminated)}
+@dataclass
+class Ask:
+    """From a Remote, for the summary."""
+
+
+@dataclass
+class Apply:
+    """From a Remote."""
+
+    streams: dict[str, dict[str, Options]]
+
+
+@dataclass
+class Answer:
+    summary: dict[str, Any] = field(default_factory=dict)
+    refusal: str | None = None
+
+
+_TYPES = {kind.__name__: kind for kind in (Open, Drain, Quit, Report, Failed, Terminated, Ask, Apply, Answer)}
 
 
 class Channel:

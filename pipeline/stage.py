@@ -9,16 +9,26 @@ from framewire.pipeline.frame import Frame, Totals, new_totals
 
 # An option that is a name or a path. In a graph file, a path is looked for beside that file first.
 Location = Annotated[str, "location"]
+# Options that the live page lets users draw, by name, in source pixels.
+Lines = Annotated[dict[str, list[tuple[float, float]]], "lines"]
+Areas = Annotated[dict[str, list[tuple[float, float]]], "areas"]
+
+
+class Break(Exception):
+    """Raised by a source's `read` at an outage or a clock reset. The frame's events still travel."""
 
 
 @dataclass
 class Stream:
-    """What a stage knows of its stream. The source fills in the last four in its `setup`."""
+    """What a stage knows of its stream. The source fills in the last four, and a break may change them."""
 
     name: str = ""
     folder: Path = field(default_factory=Path)  # where this stream's output goes
     live: bool = False  # a camera, not a file
     opening_samples: int = 0  # the most that any stage asks for
+    run: str = ""  # unique to this run
+    resumed: bool = False  # an earlier instance of this stage had the stream, and its files are there
+    memory: Path | None = None  # a folder for what is learnt about a camera, which outlasts the run
     rate: float = 25.0  # nominal frames a second
     length: int | None = None  # expected frames, if known
     aspect: float = 1.0  # a pixel's width over its height
@@ -87,6 +97,17 @@ class Stage:
         """The files that the stage makes in its stream's folder, so that no two stages make the same one."""
         return ()
 
+    @property
+    def reads_pixels(self) -> bool:
+        """If no stage on a machine does, only the picture's size is sent there."""
+        declares = any("needs" in vars(base) for base in type(self).__mro__ if base is not Stage)
+        return "picture" in self.needs or not declares
+
+    @classmethod
+    def row(cls, totals: dict[str, Any]) -> dict[str, Any]:
+        """This stage's columns in `clips.csv`, from one stream's totals."""
+        return {}
+
     @classmethod
     def headline(cls, totals: dict[str, Any]) -> dict[str, Any]:
         """Entries for the top level of the summary, from this stage's totals."""
@@ -95,7 +116,10 @@ class Stage:
     # Called in the stage's own process.
 
     def setup(self) -> None:
-        """Open files, load models and make state here."""
+        """Open files, load models and make state here. After a restart, `totals` are as they were."""
+
+    def edited(self) -> None:
+        """The options have new values. A stage without this method is closed and set up anew instead."""
 
     def survey(self, frame: Frame) -> None:
         """Sees each sample in place of `process`. Stateless stages upstream have processed it as usual."""
@@ -123,7 +147,7 @@ class Stage:
         return True
 
     def flush(self, closing: Frame) -> None:
-        """The stream ends, or breaks and goes on at another size. The frames in `held` are passed on next.
+        """The stream ends, or breaks and goes on later. The frames in `held` are passed on next.
 
         `closing` has no picture and the last frame's number and time. Its events travel downstream.
         """
@@ -172,7 +196,7 @@ class Source(Stage):
         return "main"
 
     def read(self, frame: Frame) -> bool:
-        """Set the frame's time and picture, or return False at the end."""
+        """Set the frame's time and picture, or return False at the end. A live source may raise Break."""
         return False
 
     def read_sample(self, frame: Frame) -> bool:

@@ -1,0 +1,36 @@
+"""How another process, such as the live page's, reads and changes a run."""
+
+import socket
+import threading
+from typing import Any
+
+from framewire.core.errors import InputError
+from framewire.pipeline.control import Answer, Apply, Ask, Channel
+from framewire.pipeline.graph import Options
+
+
+class Remote:
+    """One end of a socket pair whose other end the supervisor was given. Calls block, and are thread-safe.
+
+    They raise EOFError or OSError once the run is over.
+    """
+
+    def __init__(self, end: socket.socket):
+        self._channel, self._lock = Channel(end), threading.Lock()
+
+    def summary(self) -> dict[str, Any]:
+        """As in `summary.json`, but as of now, and always with `streams`."""
+        return self._call(Ask()).summary
+
+    def apply(self, streams: dict[str, dict[str, Options]]) -> None:
+        """Make the run's streams these, a checked graph's: open, close and edit as needed, or do nothing."""
+        if refusal := self._call(Apply(streams)).refusal:
+            raise InputError(refusal)
+
+    def _call(self, request: object) -> Answer:
+        with self._lock:
+            self._channel.send(request)
+            while not (answers := self._channel.receive()):
+                pass
+        assert isinstance(answers[0], Answer)
+        return answers[0]
