@@ -1,0 +1,5 @@
+from framewire.pipeline.stage import Stage
+
+
+class Congestion(Stage):
+    """PLACEHOLDER"""
