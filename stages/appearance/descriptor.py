@@ -1,0 +1,58 @@
+"""The plain embedder, which needs no model: where a crop's edges run, and what colours it has."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from framewire.core.arrays import Array
+
+SIDE = 64  # crops are stretched to this square
+CELLS, DIRECTIONS = 8, 9  # cells along a side, and bins over half a turn
+BANDS, LEVELS = 2, 4  # colours are counted in the upper and lower half, at so many levels a channel
+COLOUR_WEIGHT = 0.5  # against 1 for the edges: things of one type share a shape more than a colour
+DIMENSIONS = CELLS**2 * DIRECTIONS + BANDS * LEVELS**3
+
+_ROWS, _COLUMNS = np.indices((SIDE, SIDE))
+_CELL = _ROWS * CELLS // SIDE * CELLS + _COLUMNS * CELLS // SIDE
+_BAND = _ROWS * BANDS // SIDE
+
+
+def describe(crops: Sequence[Array]) -> Array:
+    """From BGR crops of any sizes to unit vectors, as float32 of shape (n, DIMENSIONS)."""
+    vectors = np.empty((len(crops), DIMENSIONS), np.float32)
+    for vector, crop in zip(vectors, crops, strict=True):
+        square = stretched(crop, (SIDE, SIDE))
+        vector[:] = np.concatenate([unit(_edges(square)), COLOUR_WEIGHT * unit(_colours(square))])
+    return unit(vectors)
+
+
+def stretched(image: Array, size: tuple[int, int]) -> Array:
+    shrinks = image.shape[1] >= size[0] and len(image) >= size[1]
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+
+
+def unit(vectors: Array) -> Array:
+    """Of length 1 along the last axis. Zeros stay zeros."""
+    scaled: Array = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+    return scaled
+
+
+def _edges(square: Array) -> Array:
+    """A histogram of gradient directions for each cell (Dalal and Triggs, 2005)."""
+    grey = cv2.cvtColor(square, cv2.COLOR_BGR2GRAY)
+    strength, angle = cv2.cartToPolar(cv2.Sobel(grey, cv2.CV_32F, 1, 0), cv2.Sobel(grey, cv2.CV_32F, 0, 1))
+    place = angle * (DIRECTIONS / np.pi)
+    lower = place.astype(int)
+    share = strength * (place - lower)
+    cells = sum(
+        np.bincount((_CELL * DIRECTIONS + bins % DIRECTIONS).ravel(), votes.ravel(), CELLS**2 * DIRECTIONS)
+        for bins, votes in ((lower, strength - share), (lower + 1, share))
+    )
+    return np.sqrt(np.maximum(cells, 0))
+
+
+def _colours(square: Array) -> Array:
+    blue, green, red = np.moveaxis(square // (256 // LEVELS), -1, 0)
+    bins = ((_BAND * LEVELS + blue) * LEVELS + green) * LEVELS + red
+    return np.sqrt(np.bincount(bins.ravel(), minlength=BANDS * LEVELS**3))
