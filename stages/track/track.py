@@ -33,12 +33,12 @@ class Track(Stage):
     def setup(self) -> None:
         self._tracker, self._trails = Tracker(self.score, self.memory), Trails()
         self._pending: deque[tuple[Trails, Array | None]] = deque()  # for each held frame
-        self.totals["tracks"] = 0
+        self.totals.setdefault("tracks", 0)
 
     def process(self, frame: Frame) -> None:
         camera = frame.fields.get("_camera")
         if frame.fields.get("_cut"):
-            self._start_afresh()
+            self._start_afresh(frame)
         elif camera is not None:
             self._tracker.follow_camera(camera)
             self._trails.follow_camera(camera)
@@ -66,15 +66,24 @@ class Track(Stage):
             [trails.ids.get(key) or self._new_id(trails, key) for key in keys.tolist()], int
         )
         frame.objects = objects
+        is_last = trails is not (self._pending[0][0] if self._pending else self._trails)
+        _announce(frame, trails.ended(is_last))
 
     def flush(self, closing: Frame) -> None:
-        self._start_afresh()
+        self._start_afresh(closing)
 
     def _new_id(self, trails: Trails, key: int) -> int:
         self.totals["tracks"] += 1
         trails.ids[key] = int(self.totals["tracks"])
         return trails.ids[key]
 
-    def _start_afresh(self) -> None:
+    def _start_afresh(self, frame: Frame) -> None:
+        if not self._pending:
+            _announce(frame, self._trails.ended(True))
         self._trails.end(self._tracker.tracks)
         self._tracker, self._trails = Tracker(self.score, self.memory), Trails()
+
+
+def _announce(frame: Frame, ended: dict[int, str]) -> None:
+    if ended:
+        frame.fields["_ended"] = frame.fields.get("_ended", {}) | ended

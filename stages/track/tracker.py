@@ -14,6 +14,8 @@ DOUBT = 4.0  # how much more a box that scores 0 is off than one that scores 1, 
 EVIDENCE = 1.6  # scores above the starting score must add up to this, in shares of what is left up to 1
 NO_TIME = 4.0  # evidence counts this many times at a scene's start and end, where no more can come
 INSIDE = 0.8  # a box this far inside a better one is taken for a part of that object
+LABEL_COST = 2.0  # added surprise of another label
+TWIN = 0.65  # with this IoU, boxes of different labels are one object
 UNPROVEN_MEMORY = 0.3  # seconds
 
 TRACK = np.dtype(
@@ -56,7 +58,7 @@ class Tracker:
             kalman.surprise(stopped, measured) + STOP_COST,
         )
         cost = np.minimum(if_moving, if_stopped) - WEAK_COST * np.log(scores)
-        cost[tracks["label"][:, None] != found.labels] = np.inf
+        cost += LABEL_COST * (tracks["label"][:, None] != found.labels)
         rows, columns = _match(cost, np.where(tracks["evidence"] >= EVIDENCE, 0, 2.0))
         gains = (scores - self._start_score) / (1 - self._start_score)
 
@@ -73,7 +75,12 @@ class Tracker:
         keys = np.full(len(found), -1)
         keys[columns] = tracks["key"][rows]
 
-        is_part = ((boxes.covered(found.boxes, found.boxes) > INSIDE) & (scores > scores[:, None])).any(1)
+        is_same = np.where(
+            found.labels[:, None] == found.labels,
+            boxes.covered(found.boxes, found.boxes) > INSIDE,
+            boxes.iou(found.boxes, found.boxes) > TWIN,
+        )
+        is_part = (is_same & (scores > scores[:, None])).any(1)
         fresh = np.flatnonzero((keys < 0) & (gains >= 0) & ~is_part)
         born = np.zeros(len(fresh), TRACK)
         keys[fresh] = born["key"] = self._keys + np.arange(len(fresh))

@@ -1,5 +1,7 @@
 """Where each tracked object is at any moment, from its sightings before and after."""
 
+from collections import Counter, defaultdict
+
 import numpy as np
 
 from framewire.core import boxes
@@ -20,6 +22,8 @@ class Trails:
     def __init__(self) -> None:
         self._sightings = Detections(_key=np.empty(0, int), _time=np.empty(0))
         self.ids: dict[int, int] = {}  # by key, for the tracks that have been shown
+        self._votes: dict[int, Counter[str]] = defaultdict(Counter)
+        self._ended: dict[int, str] = {}
         self._live: Array = np.empty(0, int)
         self._proven: set[int] = set()
         self._ends: dict[int, float] = {}  # by key, when a track was first missed after its last sighting
@@ -30,6 +34,10 @@ class Trails:
     def add(self, time: float, found: Detections, keys: Array, tracks: Array) -> None:
         new = found[keys >= 0]
         new["_key"], new["_time"] = keys[keys >= 0], time
+        for key, label, score in zip(
+            new["_key"].tolist(), new.labels.tolist(), new.scores.tolist(), strict=True
+        ):
+            self._votes[key][label] += score
         if len(new):
             self._sightings = Detections.concatenate([self._sightings, new]) if len(self._sightings) else new
         self._live = tracks["key"]
@@ -66,19 +74,29 @@ class Trails:
         shown = is_proven & ~is_gone & (start <= LEAD)
         objects = table[np.where(-start <= end, before, after)[shown]]
         objects["box"] = kalman.corners_of(values[shown])
+        objects["label"] = np.array([self._label(key) for key in keys[shown].tolist()], np.str_)
         del objects.columns["_key"], objects.columns["_time"]
 
-        is_wanted = np.isin(keys, self._live) | (end > -KEEP)
+        is_wanted = np.isin(keys, self._live) | ~is_gone
         self._keep(is_wanted[track] & (offset > start[track] - KEEP), keys[~is_wanted])
         return objects, keys[shown]
+
+    def ended(self, everything: bool) -> dict[int, str]:
+        """The labels of the ids that have ended since the last call."""
+        ended, self._ended = self._ended, {}
+        return ended | {id: self._label(key) for key, id in self.ids.items() if everything}
+
+    def _label(self, key: int) -> str:
+        return self._votes[key].most_common(1)[0][0]
 
     def _keep(self, rows: Array, finished: Array) -> None:
         if not rows.all():
             self._sightings = self._sightings[rows]
         for key in finished.tolist():
             self._proven.discard(key)
-            self.ids.pop(key, None)
-            del self._ends[key]
+            if key in self.ids:
+                self._ended[self.ids.pop(key)] = self._label(key)
+            del self._ends[key], self._votes[key]
 
 
 def _fit_lines(track: Array, times: Array, measured: Array, scores: Array, count: int) -> tuple[Array, Array]:

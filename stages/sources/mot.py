@@ -1,0 +1,92 @@
+"""MOTChallenge sequence folders: `seqinfo.ini`, and where their pictures and detections are."""
+
+import configparser
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from framewire.core.errors import InputError
+from framewire.stages.sources.listing import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from framewire.stages.sources.opening import unreadable
+
+MOST_FRAMES = 10_000_000
+MOST_RATE = 1000
+MOST_INFO_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class Info:
+    rate: float
+    length: int  # 0 if unknown
+    images: str
+
+
+def is_sequence(path: Path) -> bool:
+    return child(path, "seqinfo.ini") is not None
+
+
+def child(folder: Path | None, name: str) -> Path | None:
+    """The folder's entry of this name in any letter case."""
+    return next((path for path in entries(folder) if path.name.lower() == name.lower()), None)
+
+
+def entries(folder: Path | None) -> list[Path]:
+    try:
+        return sorted(path for path in folder.iterdir() if path.name[0] != ".") if folder else []
+    except OSError:
+        return []
+
+
+def read_text(path: Path, most_bytes: int) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(most_bytes + 1)
+    except OSError as error:
+        raise unreadable(path, error) from None
+    if len(data) > most_bytes:
+        raise InputError(f"{path} is too large: the most is {most_bytes:,} bytes.")
+    if b"\0" in data:
+        raise InputError(f"{path} is not UTF-8 text. If it is UTF-16, save it as UTF-8.")
+    return data.decode("utf-8-sig", errors="replace")
+
+
+def read_info(folder: Path) -> Info:
+    path = child(folder, "seqinfo.ini") or folder / "seqinfo.ini"
+    parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=("#", ";"))
+    try:
+        parser.read_file(map(str.strip, read_text(path, MOST_INFO_BYTES).splitlines()), path.name)
+        keys = next(
+            (parser[name] for name in parser if name.strip().lower() == "sequence"), parser["DEFAULT"]
+        )
+        info = Info(float(keys.get("frameRate", 0)), int(keys.get("seqLength", 0)), keys.get("imDir", "img1"))
+    except (configparser.Error, ValueError) as error:
+        raise InputError(
+            f"{path} cannot be read: {' '.join(str(error).split())[:200]}. Correct it."
+        ) from None
+    if not (0.01 <= info.rate <= MOST_RATE and 0 <= info.length <= MOST_FRAMES):
+        raise InputError(
+            f"{path} needs a [Sequence] section with a frameRate from 0.01 to {MOST_RATE}, "
+            f"and a seqLength of at most {MOST_FRAMES:,}."
+        )
+    return info
+
+
+def find_pictures(folder: Path, info: Info) -> str | None:
+    """An FFmpeg image2 pattern, or the path of the folder's one video."""
+    for image in entries(child(folder, info.images)):
+        if image.suffix.lower() in IMAGE_SUFFIXES and (parts := re.fullmatch(r"(\D*)(\d+)", image.stem)):
+            start = str(image.with_name(parts[1] + "0"))[:-1].replace("%", "%%")
+            return f"{start}%0{len(parts[2])}d{image.suffix}"
+    videos = [path for path in entries(folder) if path.suffix.lower() in VIDEO_SUFFIXES]
+    return str(videos[0]) if len(videos) == 1 else None
+
+
+def pictures(path: Path) -> tuple[str, float]:
+    """What FFmpeg opens for a sequence's pictures, and their rate."""
+    info = read_info(path)
+    if found := find_pictures(path, info):
+        return found, info.rate
+    raise InputError(
+        f"The sequence {path} has no pictures. Put numbered images in {info.images}/ or one video in the "
+        "folder, or track its detections with track.yaml."
+    )
