@@ -1,29 +1,41 @@
-"""A new output file that, when a write fails, is cut back to its last whole part."""
+"""Output files that hold only whole parts, whatever happens to the process or the disk.
+
+For a text file, a stage makes `disk = Disk(self)` and `LineFile(disk, name, header)` in `setup`, then calls
+the file's `write` and `close`. Restarts and full disks need nothing more of it.
+"""
 
 import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from framewire.core.errors import InputError
+from framewire.core.errors import InputError, RunError
 from framewire.core.files import writing
+from framewire.pipeline.stage import Stage
+
+ROOM = 1 << 26  # bytes, or a tenth of a small disk. To resume with less would be to pause again at once
+RETRY = 1.0  # seconds
 
 
 class OutputFile:
     """Unbuffered, so whatever was written survives `kill -9`.
 
     `write` never raises, because FFmpeg calls it too. After a failure it leaves the file alone, and the
-    next `commit` reports the failure, once.
+    next `commit` reports the failure, once. With `append`, a file of lines may exist already.
     """
 
-    def __init__(self, path: Path):
+    def __init__(self, path: Path, append: bool = False):
         self._path = path
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             try:
-                self._file = path.open("xb", buffering=0)
+                self._file = path.open("a+b" if append else "xb", buffering=0)
             except FileExistsError:
                 raise InputError(f"{path} already exists. Choose another output folder.") from None
-        self._whole = 0  # bytes
+            self._whole = self._cut_torn_line() if append else 0  # bytes
         self._error: OSError | None = None
         self.failed = False
 
@@ -55,3 +67,87 @@ class OutputFile:
     def close(self) -> None:
         with writing(self._path):
             self._file.close()
+
+    def _cut_torn_line(self) -> int:
+        end, tail = self._file.seek(0, os.SEEK_END), b""
+        while end and b"\n" not in tail:
+            length = min(end, 1 << 16)
+            end -= length
+            tail = os.pread(self._file.fileno(), length, end)
+        return self._file.seek(self._file.truncate(end + tail.rfind(b"\n") + 1))
+
+
+class Disk:
+    """All of one stage's writing. A failure ends a file run, but only pauses a live one's recording."""
+
+    def __init__(self, stage: Stage):
+        self.stream = stage.stream
+        self._stage = stage
+        self._next_try = 0.0
+
+    @property
+    def paused(self) -> bool:
+        return "recording_paused" in self._stage.totals  # there, so that a restart brings no second notice
+
+    def attempt(self, write: Callable[[], object], unit: str, amount: int = 1) -> bool:
+        """Call `write`, which raises RunError if it fails, or add `amount` to `unrecorded_<unit>`."""
+        stage = self._stage
+        try:
+            if not self.paused or self._has_room():
+                write()
+                if stage.totals.pop("recording_paused", False):
+                    stage.notice("There is room on the disk again, and recording has resumed.")
+                return True
+        except RunError as error:
+            if not self.stream.live:
+                raise
+            if not self.paused:
+                cause = str(error).partition(". Check ")[0]
+                stage.notice(f"{cause}. Recording is paused until there is room; analysis goes on.")
+            stage.totals["recording_paused"] = True
+            self._next_try = time.monotonic() + RETRY
+        if amount:
+            stage.totals[f"unrecorded_{unit}"] += amount
+        return False
+
+    def _has_room(self) -> bool:
+        if time.monotonic() < self._next_try:
+            return False
+        with suppress(OSError):
+            self.stream.folder.mkdir(parents=True, exist_ok=True)
+            usage = shutil.disk_usage(self.stream.folder)
+            if usage.free >= (room := min(ROOM, usage.total // 10)):
+                with tempfile.TemporaryFile(dir=self.stream.folder) as trial:  # a quota shows only thus
+                    trial.write(bytes(room // 64))
+                return True
+        self._next_try = time.monotonic() + RETRY
+        return False
+
+
+class LineFile:
+    """Whole lines in the stream's folder, appended to after a restart. `header` starts an empty file."""
+
+    def __init__(self, disk: Disk, name: str, header: bytes = b"", unit: str = "lines"):
+        self._disk, self._path, self._header, self._unit = disk, disk.stream.folder / name, header, unit
+        self._is_ours = disk.stream.resumed
+        self._file: OutputFile | None = None
+        disk.attempt(lambda: self._append(b""), unit, 0)
+
+    def write(self, lines: bytes) -> None:
+        """All of them, or none."""
+        if lines:
+            self._disk.attempt(lambda: self._append(lines), self._unit, lines.count(b"\n"))
+        if self._disk.paused:
+            self.close()  # or else deleting the file would free nothing
+
+    def close(self) -> None:
+        file, self._file = self._file, None
+        if file is not None:
+            file.close()
+
+    def _append(self, lines: bytes) -> None:
+        if self._file is None or self._file.failed:
+            self.close()
+            self._file, self._is_ours = OutputFile(self._path, append=self._is_ours), True
+        self._file.write(lines if self._file.tell() else self._header + lines)
+        self._file.commit()
