@@ -1,0 +1,116 @@
+"""The few pictures that a report shows: the scene, and thumbnails spread over the run and the event types.
+
+Each is one JSON file, written whole. The files' names are all the state, so a restart carries on from them.
+"""
+
+import json
+import zlib
+from base64 import b64encode
+from collections import deque
+from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import cv2
+
+from framewire.core.errors import RunError
+from framewire.core.files import write_atomically
+from framewire.pipeline.frame import Frame
+from framewire.pipeline.stage import Stream
+from framewire.stages.sinks.plain import plain
+
+FORMAT = 1
+PER_TYPE, MOST_TYPES = 6, 16
+SCENE_SIDE, THUMBNAIL_SIDE = 960, 480  # pixels
+COPY_EVERY, COPIES = 0.5, 4  # seconds, and how many: an episode is reported a moment after its end
+SCENE_EVERY = 60.0  # seconds at most
+MOST_MARKS = 200
+
+
+class Snapshots:
+    """Never raises for a failed write: a report with fewer pictures is no reason to stop a run."""
+
+    def __init__(self, stream: Stream, folder: str = "snapshots"):
+        self._stream, self._folder = stream, stream.folder / folder
+        self._recent: deque[Frame] = deque(maxlen=COPIES)
+        self._copy_at = self._scene_at = 0.0
+        self._kept: dict[str, list[int]] = {}  # frame numbers, by a hash of the event's type
+        for path in sorted(self._folder.glob(f"{'[0-9a-f]' * 8}-{'[0-9]' * 12}.json")):
+            self._kept.setdefault(path.stem[:8], []).append(int(path.stem[9:]))
+
+    def see(self, frame: Frame) -> None:
+        """Give it every frame, and each closing frame."""
+        if frame.picture and self._stream.stills:
+            self._offer(frame, None)
+        elif frame.picture and (frame.time >= self._copy_at or frame.number == self._stream.length):
+            copy = replace(frame.picture, data=frame.picture.data.copy())
+            self._recent.append(replace(frame, picture=copy, allocate=Frame.allocate))
+            self._copy_at = frame.time + COPY_EVERY
+            if frame.time >= self._scene_at:
+                self._save_scene()
+                self._scene_at = frame.time + min(3 * frame.time + 10, SCENE_EVERY)
+        elif not frame.picture:  # the clock may start anew
+            self._copy_at = 0.0
+        for event in frame.events:
+            self._offer(frame, event)
+
+    def close(self) -> None:
+        self._save_scene()
+        self._recent.clear()
+
+    def _save_scene(self) -> None:
+        if self._recent:
+            self._save("scene", self._recent[-1], SCENE_SIDE, None)
+
+    def _offer(self, frame: Frame, event: dict[str, Any] | None) -> None:
+        """The run so far is cut into PER_TYPE spans. A span's first event ousts another span's second."""
+        kind = f"{zlib.crc32(ascii(event and (event.get('stage'), event['type'])).encode()):08x}"
+        kept = self._kept.get(kind, [])
+        span = -(-(self._stream.length or 1) // PER_TYPE)
+        while frame.number > span * PER_TYPE:
+            span *= 2
+        spans = [(number - 1) // span for number in (*kept[-1:], frame.number)]
+        if kept and (kept[-1] == frame.number or (len(kept) >= PER_TYPE and spans[0] == spans[1])):
+            return
+        shown = self._picture_for(frame, event)
+        if not shown or (not kept and len(self._kept) >= MOST_TYPES):
+            return
+        self._save(f"{kind}-{frame.number:012}", shown, THUMBNAIL_SIDE, event)
+        kept = self._kept[kind] = [*kept, frame.number]
+        seconds = [b for a, b in pairwise(kept) if (a - 1) // span == (b - 1) // span]
+        if len(kept) > PER_TYPE and seconds:
+            kept.remove(seconds[-1])
+            with suppress(OSError):
+                (self._folder / f"{kind}-{seconds[-1]:012}.json").unlink()
+
+    def _picture_for(self, frame: Frame, event: dict[str, Any] | None) -> Frame | None:
+        """An episode is shown as it was at its `last_frame`, or as near as the copies reach."""
+        seen = [*self._recent, frame] if frame.picture else list(self._recent)
+        last = event["data"].get("last_frame") if event else None
+        if isinstance(last, int):
+            seen = [each for each in seen if each.number <= last] or seen[:1]
+        return seen[-1] if seen else None
+
+    def _save(self, name: str, frame: Frame, side: int, event: dict[str, Any] | None) -> None:
+        (width, height), objects, data = frame.size, frame.objects, plain(event["data"]) if event else {}
+        scale = min(side / max(width * self._stream.aspect, height), 1)
+        size = max(round(width * self._stream.aspect * scale), 2), max(round(height * scale), 2)
+        jpeg = cv2.imencode(".jpg", frame.pixels.bgr(size), [cv2.IMWRITE_JPEG_QUALITY, 70])[1]
+        ids = data["ids"] if isinstance(data.get("ids"), list) else [data.get("id")]
+        subjects = [number in ids for number in objects.ids.tolist()] if "id" in objects else []
+        snapshot = {
+            "format": FORMAT,
+            "frame": frame.number,
+            "time": frame.time,
+            "file": frame.fields.get("file"),
+            "size": [width, height],
+            "aspect": self._stream.aspect,
+            "marks": [] if event else [mark for mark in frame.marks if mark["kind"] != "plan"][:MOST_MARKS],
+            "subjects": objects.boxes[subjects],
+            "event": event,
+            "jpeg": b64encode(jpeg.tobytes()).decode(),
+        }
+        with suppress(OSError, RunError):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            write_atomically(self._folder / f"{name}.json", json.dumps(plain(snapshot)).encode())
