@@ -14,7 +14,8 @@ from typing import Any
 
 import yaml
 
-from framewire.pipeline.mistakes import Mistakes, without_passwords
+from framewire.core.secrets import without_passwords
+from framewire.pipeline.mistakes import Mistakes
 
 MOST_BYTES = 1_000_000
 MOST_DEPTH = 32

@@ -1,11 +1,11 @@
 """The mistakes found in a graph, gathered so that one message reports them all."""
 
-import re
 import traceback
 from pathlib import Path
 from typing import NoReturn
 
 from framewire.core.errors import InputError
+from framewire.core.secrets import without_passwords as without_passwords
 
 MOST_SHOWN = 20
 
@@ -29,16 +29,6 @@ class Mistakes:
     def raise_any(self) -> None:
         if self._lines:
             raise InputError("\n".join(self._lines))
-
-
-def without_passwords(text: str) -> str:
-    """Hides the login and the query of every URL."""
-
-    def hide(url: re.Match[str]) -> str:
-        _, at, address = url[1].rpartition("@")
-        return "://" + ("***@" if at else "") + re.sub(r"\?[^'\"]+", "?***", address)
-
-    return re.sub(r"://(\S+)", hide, text)
 
 
 def stage_traceback(error: BaseException) -> str:

@@ -5,7 +5,6 @@ A file gets its name only when it is whole and checked, so one that is there is 
 
 import hashlib
 import os
-import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -15,6 +14,7 @@ from typing import IO, TYPE_CHECKING
 
 from framewire.core.errors import RunError
 from framewire.core.files import writing
+from framewire.core.secrets import without_passwords
 
 if TYPE_CHECKING:
     from http.client import HTTPResponse
@@ -93,7 +93,7 @@ def verify(path: Path, sha256: str) -> None:
 
 def cannot_download(name: str, cause: str, advice: str) -> DownloadError:
     # A cause quotes other programs, which may use several lines, or show a mirror's password.
-    cause = re.sub(r"://[^/ ]*@", "://", " ".join(cause.split()))
+    cause = without_passwords(" ".join(cause.split()))
     return DownloadError(f"Cannot download {name}: {cause}. Check the network and run again, or {advice}.")
 
 
