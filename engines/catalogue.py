@@ -68,6 +68,12 @@ CATALOGUE = {
         "hf:facebook/detr-resnet-50",
         "830f5e2eeaada8c8c8281779dcc8ab12833972eb8514ed0a35be6c1d4420ad81",
     ),
+    "dinov2-small": Entry(  # an embedder, not a detector
+        "Apache-2.0",
+        88.2,
+        "hf:facebook/dinov2-small",
+        "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+    ),
 }
 
 

@@ -55,11 +55,11 @@ def _write_model(name: str, sha256: str | None, output: Path) -> None:
             "Export the model to ONNX and give that file."
         )
 
-    from framewire.engines.importers import detr
+    from framewire.engines.importers import checkpoint
 
-    config = detr.read_config(repository.download(_CONFIG), PREFIX + name)  # before the large download
+    config = checkpoint.read_config(repository.download(_CONFIG), PREFIX + name)  # before the large download
     weights = repository.download(_WEIGHTS, sha256)
-    detr.convert(config, weights, output, PREFIX + name)
+    checkpoint.convert(config, weights, output, PREFIX + name)
 
 
 def _downloads(name: str) -> Path:

@@ -51,8 +51,8 @@ class Builder:
         helper.set_model_props(self._model, metadata)
         return self._model
 
-    def conv(self, x: str, name: str, stride: int = 1, batch_norm: str = "") -> str:
-        """A convolution padded by half its kernel. It has a bias, or a batch norm that is folded into it."""
+    def conv(self, x: str, name: str, stride: int = 1, batch_norm: str = "", padded: bool = True) -> str:
+        """A convolution, `padded` by half its kernel, with a bias or a batch norm that is folded into it."""
         kernel = self.weight(f"{name}.weight")
         if batch_norm:
             variance = self.weight(f"{batch_norm}.running_var")
@@ -61,7 +61,7 @@ class Builder:
             kernel = kernel * gain[:, None, None, None]
         else:
             bias = self.weight(f"{name}.bias")
-        pads = [kernel.shape[-1] // 2] * 4
+        pads = [kernel.shape[-1] // 2 * padded] * 4
         return self.op("Conv", x, self.constant(kernel), self.constant(bias), strides=[stride] * 2, pads=pads)
 
     def linear(self, x: str, name: str) -> str:
@@ -71,6 +71,10 @@ class Builder:
     def layer_norm(self, x: str, name: str, epsilon: float = 1e-5) -> str:
         gain, bias = (self.constant(self.weight(f"{name}.{part}")) for part in ("weight", "bias"))
         return self.op("LayerNormalization", x, gain, bias, axis=-1, epsilon=epsilon)
+
+    def gelu(self, x: str) -> str:
+        step = self.op("Add", self.op("Erf", self.op("Div", x, self.constant(2**0.5))), self.constant(1))
+        return self.op("Mul", self.op("Mul", x, step), self.constant(0.5))
 
     def mlp(self, x: str, layers: Sequence[str], activation: str = "Relu") -> str:
         for name in layers[:-1]:

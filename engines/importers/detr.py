@@ -4,17 +4,13 @@ In: `pixel_values` (1, 3, H, W), RGB with ImageNet's mean and deviation, of any 
 Out: `logits` (1, queries, classes + 1) and `pred_boxes` (1, queries, 4).
 """
 
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import onnx
-from pydantic import BaseModel, PositiveInt, ValidationError
-from safetensors import SafetensorError
-from safetensors.numpy import load_file
+from pydantic import BaseModel, PositiveInt
 
-from framewire.core.errors import InputError
-from framewire.engines.importers.builder import Builder, MissingWeight
+from framewire.engines.importers.builder import Builder
 
 BACKBONE = "model.backbone.conv_encoder.model"
 BLOCKS = {"resnet50": (3, 4, 6, 3), "resnet101": (3, 4, 23, 3)}
@@ -37,35 +33,7 @@ class Config(BaseModel, protected_namespaces=()):
     id2label: dict[int, str]
 
 
-def convert(config: Config, weights: Path, output: Path, model: str) -> None:
-    """Write the ONNX file. `model` is the user's name for it, for messages."""
-    try:
-        graph = _build(Builder(load_file(weights)), config)
-    except SafetensorError as error:
-        raise InputError(
-            f"The weights of {model} are damaged ({error}). Delete {weights} and run again."
-        ) from None
-    except MissingWeight as error:
-        raise _unsupported(model, f"its weights lack {error}") from None
-    output.write_bytes(graph.SerializeToString())
-
-
-def read_config(path: Path, model: str) -> Config:
-    try:
-        return Config.model_validate_json(path.read_text("utf-8-sig", errors="replace"))
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise _unsupported(model, ": ".join(map(str, (path.name, *first["loc"], first["msg"])))) from None
-
-
-def _unsupported(model: str, cause: str) -> InputError:
-    return InputError(
-        f"{model} has no ONNX file and is not a DETR that framewire can convert ({cause}). "
-        "Export it to ONNX and give that file."
-    )
-
-
-def _build(net: Builder, config: Config) -> onnx.ModelProto:
+def build(net: Builder, config: Config) -> onnx.ModelProto:
     features = net.conv(_resnet(net, "pixel_values", BLOCKS[config.backbone]), "model.input_projection")
     positions = _sine_positions(net, features, config.d_model)
     flat = net.op("Reshape", features, net.integers(1, config.d_model, -1))

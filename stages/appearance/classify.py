@@ -1,0 +1,78 @@
+"""The `classify` stage."""
+
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import lru_cache
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from framewire.core.errors import InputError
+from framewire.pipeline.frame import Frame
+from framewire.pipeline.stage import Location, Stage
+from framewire.stages.appearance.embedders import PLAIN, open_embedder
+from framewire.stages.appearance.examples import Method, Types, embed_examples, find_examples, read_crop
+
+LIKENESS, MODEL_LIKENESS = 0.8, 0.2  # a network's vectors lie much further apart than the descriptor's
+LIVE_PATIENCE = 0.5  # seconds that a camera's track waits for the examples to be embedded
+
+
+class Classify(Stage):
+    """Labels each track with the type whose example crops it is most like."""
+
+    needs = ("vectors",)
+
+    examples: Location | None = None  # a folder with a folder of crops for each type; else labels stay
+    method: Method = "centroid"  # the nearest mean of a type's examples, or its three nearest examples
+    likeness: Annotated[float, Field(ge=-1, le=1)] | None = None  # the least cosine to an example, or unknown
+
+    def prepare(self) -> dict[str, Any]:
+        for kind, paths in (find_examples(self.examples) if self.examples else {}).items():
+            for path in paths:
+                read_crop(path)
+            if not paths:
+                self.notice(f"The examples have no pictures of {kind}, so nothing will get that type.")
+        return {}
+
+    def setup(self) -> None:
+        self._verdicts: dict[int, str] = {}
+        self._has_failed = False
+
+    def process(self, frame: Frame) -> None:
+        if not self.examples or self._has_failed or "_embedder" not in frame.fields:
+            return
+        finished = frame.fields.get("_finished", {})
+        vectors = frame.fields.get("_vectors", {}) | finished
+        embedder = frame.fields["_embedder"]
+        learning = _learning(self.examples, embedder)
+        if vectors and (types := self._await(learning)):
+            usual = LIKENESS if embedder == PLAIN else MODEL_LIKENESS
+            least = usual if self.likeness is None else self.likeness
+            self._verdicts |= {key: types.name(v[None], self.method, least)[0] for key, v in vectors.items()}
+        if self._verdicts and len(objects := frame.objects):
+            objects["label"] = list(map(self._verdicts.get, objects.ids.tolist(), objects.labels.tolist()))
+        for key in (ended := frame.fields.get("_ended", {})):
+            # A track that turned out to be something that `embed` skips keeps the tracker's label.
+            if (verdict := self._verdicts.pop(key, None)) and key in finished:
+                ended[key] = verdict
+                counts = self.totals.setdefault("types", {})
+                counts[verdict] = counts.get(verdict, 0) + 1
+
+    def flush(self, closing: Frame) -> None:
+        self.process(closing)
+
+    def _await(self, learning: Future[Types]) -> Types | None:
+        try:
+            is_ready = wait([learning], LIVE_PATIENCE if self.stream.live else None).done
+            return learning.result() if is_ready else None
+        except InputError as error:  # the folder has changed since the run began
+            if not self.stream.live:
+                raise
+            self.notice(f"{error} Until then the detector's labels serve.")
+            self._has_failed = True
+            return None
+
+
+@lru_cache(maxsize=8)  # a folder's clips share the work
+def _learning(folder: str, embedder: str) -> Future[Types]:
+    """On a thread, because a network can take a minute over the examples, which a camera cannot wait."""
+    return ThreadPoolExecutor(1).submit(lambda: Types(embed_examples(folder, open_embedder(embedder))))
