@@ -1,0 +1,5 @@
+"""The live page: a preview stage in the graph, and a web server in a process beside it."""
+
+from framewire.web.launch import serve
+
+__all__ = ["serve"]

@@ -1,0 +1,80 @@
+"""All that the page may change. None of it can name code or a file."""
+
+import re
+from typing import Annotated, Any, get_args
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from framewire.pipeline.graph import Graph
+from framewire.pipeline.options import options_model
+from framewire.pipeline.stage import Areas, Lines
+
+SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps", "http", "https", "srt")
+LEAST_POINTS = {"lines": 2, "areas": 3}
+FLOOR_POINTS = list[tuple[tuple[float, float], tuple[float, float]]]
+
+
+def _name(text: str) -> str:
+    if not (0 < len(text) <= 60 and text.isprintable()) or "${" in text:
+        raise ValueError("A name has 1 to 60 printable characters, and no `${`.")
+    return text
+
+
+def _camera(text: str) -> str:
+    if re.fullmatch(r"[0-9]{1,3}", text):
+        return f"/dev/video{int(text)}"  # a bare number could also be a file's name
+    if not (re.fullmatch(rf"(?i)({'|'.join(SCHEMES)})://\S+", text) and text.isprintable()) or "${" in text:
+        raise ValueError(
+            f"Give a webcam's number, or a URL that starts with {', '.join(SCHEMES)} and has no spaces. "
+            "Files, pipelines and `${…}` can be set only in the graph's file."
+        )
+    return text
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Number = Annotated[float, Field(gt=-1e8, lt=1e8), AfterValidator(lambda x: round(x, 3) if x % 1 else int(x))]
+Point = tuple[Number, Number]
+
+
+class Change(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    stream: str
+
+
+class Shape(Change):
+    stage: str
+    option: str
+    name: Name
+    was: str | None = None  # its name until now; None for a new one
+    points: Annotated[list[Point], Field(max_length=100)] | None  # None removes it
+
+
+class Floor(Change):
+    stage: str
+    points: Annotated[list[tuple[Point, Point]], Field(max_length=100)] | None  # None removes them
+
+
+class Camera(Change):
+    stream: Name
+    source: Annotated[str, Field(max_length=2000), AfterValidator(_camera)]
+
+
+def editable(graph: Graph) -> dict[tuple[str, str], str]:
+    """By stage and option, its kind: lines, areas or floor."""
+    found = {}
+    for name, node in graph.nodes.items():
+        for option, field in options_model(node.stage).model_fields.items():
+            hints: list[Any] = [*field.metadata, field.annotation, *get_args(field.annotation)]
+            for kind, hint in ("lines", Lines), ("areas", Areas):
+                if kind in hints or hint in hints:
+                    found[name, option] = kind
+            if option == "points" and FLOOR_POINTS in hints:
+                found[name, option] = "floor"
+    return found
+
+
+def by_name(shapes: Any) -> dict[str, Any]:
+    """An option's shapes. Those written as a list are numbered."""
+    pairs = shapes.items() if isinstance(shapes, dict) else enumerate(shapes or (), 1)
+    return {str(name): points for name, points in pairs}

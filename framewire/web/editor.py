@@ -1,0 +1,250 @@
+"""Makes a change: edits the graph's text, checks it, applies it to the run, and only then saves it.
+
+The run takes from the checked graph only what was asked for. So no other stream is disturbed, and what was
+changed in the file by hand stays there, for the next run.
+"""
+
+import json
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from framewire.core.errors import InputError
+from framewire.core.files import writing
+from framewire.core.secrets import without_passwords
+from framewire.pipeline.graph import Graph, Options
+from framewire.pipeline.loading import SHIPPED, _read_file, load_graph
+from framewire.pipeline.mistakes import Mistakes
+from framewire.pipeline.remote import Remote
+from framewire.web.changes import LEAST_POINTS, Camera, Change, Floor, Shape, by_name, editable
+from framewire.web.graph_text import GraphText
+
+MAY_BE_SECRET = re.compile(r"(?i)://|pass|token|secret|key|auth|header")
+
+
+@dataclass
+class Draft:
+    """The file's text, and the flags that still lie over it."""
+
+    text: GraphText
+    sources: dict[str, str]  # by stream
+    settings: dict[str, Any]
+    model: str | None
+    notes: list[str] = field(default_factory=list)
+
+
+class Editor:
+    """Each change returns a message for the user, or raises and leaves the run and the file as they were."""
+
+    def __init__(self, graph: Graph, request: dict[str, Any], remote: Remote):
+        self.streams, self.editable = graph.streams, editable(graph)
+        self.path, self._content = _read_file(os.fspath(request["graph"]), Mistakes())
+        self._graph, self._remote, self._reader = graph, remote, graph.source.name
+        self._settings, self._model = dict(request.get("settings") or {}), request.get("model")
+        sources = request.get("sources") or ()
+        if (source := self._settings.pop(f"{self._reader}.source", None)) is not None:
+            sources = [str(source)] * len(graph.streams)
+        self._sources = {n: s.removeprefix(f"{n}=") for n, s in zip(graph.streams, sources, strict=False)}
+
+    @property
+    def is_shipped(self) -> bool:
+        return self.path.resolve().parent == SHIPPED.resolve()
+
+    def shape(self, shape: Shape) -> str:
+        least = LEAST_POINTS[self._kind(shape.stream, shape.stage, shape.option, *LEAST_POINTS)]
+        if shape.points is not None and len(set(shape.points)) < least:
+            raise InputError(f"This needs at least {least} different points.")
+        draft, place, written = self._open_option(shape.stream, shape.stage, shape.option)
+        shapes, running = by_name(written), by_name(self.streams[shape.stream][shape.stage].get(shape.option))
+        if shape.name != shape.was and shape.name in shapes:
+            raise InputError(f"The name {shape.name!r} is taken. Choose another.")
+        if not isinstance(draft.text.get(*place), dict):  # inherited, or a list
+            draft.text.set(place, shapes)
+        draft.text.set([*place, shape.name], shape.points)
+        if shape.was is not None:
+            self._refuse_if_differs(shapes.get(shape.was), running.get(shape.was))
+            if shape.was != shape.name:
+                draft.text.set([*place, shape.was], None)
+        return self._save_option(draft, shape.stream, shape.stage, shape.option)
+
+    def floor(self, floor: Floor) -> str:
+        self._kind(floor.stream, floor.stage, "points", "floor")
+        draft, place, written = self._open_option(floor.stream, floor.stage, "points")
+        self._refuse_if_differs(written, self.streams[floor.stream][floor.stage].get("points"))
+        if place[0] == "streams" and not floor.points:
+            self._unshare(draft, floor.stage, "points")
+        draft.text.set(place, floor.points or None)
+        return self._save_option(draft, floor.stream, floor.stage, "points")
+
+    def add(self, camera: Camera) -> str:
+        name, draft = camera.stream, self._open(rows=True)
+        if name in by_name(draft.text.get("streams")) or "=" in name:
+            raise InputError(f"The name {name!r} is taken, or has `=` in it. Choose another.")
+        row: dict[str, Options] = {self._reader: {"source": camera.source}}
+        for (stage, option), kind in self.editable.items():  # another camera's pixels mean nothing here
+            self._take_in_flags(draft, stage, option)
+            if kind == "floor":
+                self._unshare(draft, stage, option)
+                self._unshare(draft, stage, "calibration")
+            elif draft.text.get("stages", stage, option):
+                row[stage] = row.get(stage, {}) | {option: {}}
+        draft.text.set(["streams", name], row)
+        if draft.sources:
+            draft.sources[name] = camera.source
+            draft.notes.append("To run every camera in it next time, leave out --source.")
+        if without_passwords(camera.source) != camera.source:
+            draft.notes.append("The URL is in that file as you typed it, with its password.")
+        with self._saving(draft, name) as checked:
+            self._apply(self.streams | {name: next(iter(self.streams.values())) | checked})
+        return " ".join(draft.notes)
+
+    def remove(self, change: Change) -> str:
+        others = {name: options for name, options in self.streams.items() if name != change.stream}
+        if not others or change.stream not in self.streams:
+            raise InputError("Only a stream of the graph's own can be removed, and not the last one.")
+        draft = self._open(rows=True)
+        draft.text.set(["streams", change.stream], None)
+        if draft.sources.pop(change.stream, None):
+            draft.notes.append("Leave out its --source next time.")
+        with self._saving(draft, next(iter(others))):
+            self._apply(others)
+        return " ".join(draft.notes)
+
+    def _kind(self, stream: str, stage: str, option: str, *kinds: str) -> str:
+        if stream not in self.streams or self.editable.get((stage, option)) not in kinds:
+            raise InputError(f"The page cannot set {stage}.{option} of {stream!r}.")
+        return self.editable[stage, option]
+
+    def _refuse_if_differs(self, written: Any, running: Any) -> None:
+        if _plain(written or None) != _plain(running or None):
+            raise InputError(f"This was changed by hand in {self.path}. Undo that, or start the run again.")
+
+    def _open(self, rows: bool) -> Draft:
+        """With `rows`, or if it has one already, the `streams` table gets a row for each running stream."""
+        self._content = _read_file(str(self.path), Mistakes())[1]
+        try:
+            text = GraphText(self._content)
+        except Exception:  # the loader says where and why
+            load_graph(self.path)
+            raise InputError(f"The page cannot edit the YAML in {self.path}. Change it by hand.") from None
+        draft = Draft(text, dict(self._sources), dict(self._settings), self._model)
+        if self.is_shipped:
+            self._spell_out_flags(draft)
+        rows = rows or len(self.streams) > 1 or bool(text.get("streams"))
+        for name in self.streams:
+            if rows and name not in by_name(text.get("streams")):
+                text.set(["streams", name], {})
+                self._write_source(draft, name, "streams", name)
+            elif not rows and (self.is_shipped or text.get("stages", self._reader, "source") is None):
+                self._write_source(draft, name, "stages")
+        return draft
+
+    def _spell_out_flags(self, draft: Draft) -> None:
+        """A copy of a shipped graph runs as this run does, with no flags."""
+        for name, options in next(iter(self.streams.values())).items():
+            if "candidates" in self._graph.nodes[name].stage.provides:
+                # A model that the shipped graph only spells out would become the user's choice.
+                draft.text.set(["stages", name, "model"], draft.model or options.get("model"))
+        for key, value in list(draft.settings.items()):
+            if MAY_BE_SECRET.search(f"{key}={value}"):
+                draft.notes.append(f"Give --set {key} again: it may be secret, so it is not saved.")
+            else:
+                draft.text.set(["stages", *key.split(".")], _plain(draft.settings.pop(key)))
+
+    def _write_source(self, draft: Draft, stream: str, *place: str) -> None:
+        if (source := draft.sources.get(stream)) is None:
+            return
+        if without_passwords(source) != source and not re.search(r":\$\{\w+\}@[^?]*$", source):
+            variable = re.sub(r"[^A-Z0-9]", "_", f"FRAMEWIRE_SOURCE_{stream.upper()}")
+            os.environ[variable], source = source, f"${{{variable}}}"
+            draft.notes.append(f"The password of {stream!r} is not saved: set ${variable} to its URL.")
+        draft.text.set([*place, self._reader, "source"], source)
+
+    def _open_option(self, stream: str, stage: str, option: str) -> tuple[Draft, list[str], Any]:
+        """Also where the option is to be written, and the value that the file gives it."""
+        draft = self._open(rows=False)
+        self._take_in_flags(draft, stage, option)
+        place = _place(draft, stream, stage, option)
+        own = draft.text.get(*place)
+        return draft, place, draft.text.get("stages", stage, option) if own is None else own
+
+    def _take_in_flags(self, draft: Draft, stage: str, option: str) -> None:
+        """A flag would override the change."""
+        for key in [key for key in draft.settings if key.split(".")[:2] == [stage, option]]:
+            del draft.settings[key]
+            draft.notes.append(f"Leave out --set {key} next time.")
+            for name, options in self.streams.items():
+                draft.text.set(_place(draft, name, stage, option), _plain(options[stage].get(option)))
+
+    def _unshare(self, draft: Draft, stage: str, option: str) -> None:
+        """Moves an option from `stages` to the rows, since no row can unset it."""
+        if shared := draft.text.get("stages", stage, option):
+            draft.text.set(["stages", stage, option], None)
+            for name in by_name(draft.text.get("streams")):
+                if draft.text.get("streams", name, stage, option) is None:
+                    draft.text.set(["streams", name, stage, option], shared)
+
+    def _save_option(self, draft: Draft, stream: str, stage: str, option: str) -> str:
+        with self._saving(draft, stream) as checked:
+            options = {key: value for key, value in self.streams[stream][stage].items() if key != option}
+            options |= {option: checked[stage][option]} if option in checked[stage] else {}
+            self._apply(self.streams | {stream: self.streams[stream] | {stage: options}})
+        return " ".join(draft.notes)
+
+    def _apply(self, streams: dict[str, dict[str, Options]]) -> None:
+        self._remote.apply(streams)
+        self.streams = streams
+
+    @contextmanager
+    def _saving(self, draft: Draft, stream: str) -> Iterator[dict[str, Options]]:
+        """Gives one stream's checked options, and saves the text if the block succeeds."""
+        path = self.path
+        if self.is_shipped:
+            names = (f"my-{path.stem}{f'-{n}' * (n > 1)}.yaml" for n in count(1))
+            path = next(Path(name) for name in names if not os.path.lexists(name))
+        sources = [draft.sources[stream]] if stream in draft.sources else []
+        if draft.text.get("streams") and "=" not in stream:
+            sources = [f"{stream}={source}" for source in sources]
+        with writing(path):  # beside the graph, whose paths start there
+            descriptor, trial = tempfile.mkstemp(".yaml", f".{path.stem}.", path.parent)
+        try:
+            with writing(path), os.fdopen(descriptor, "wb") as file:
+                file.write(draft.text.content())
+                file.flush()
+                os.fsync(descriptor)
+            try:
+                graph = load_graph(trial, sources=sources, model=draft.model, settings=draft.settings)
+            except InputError as error:
+                raise InputError(str(error).replace(trial, str(path))) from None
+            checked = graph.streams.get(stream) or next(iter(graph.streams.values()))
+            if list(checked) != list(self._graph.nodes)[:-1]:
+                raise InputError(f"The stages in {path} were changed by hand. Start the run again.")
+            yield checked
+            if self.path.read_bytes() != self._content:
+                raise InputError(f"This is applied but not saved, because {path} changed at the same moment.")
+            with writing(path):
+                if path.exists():
+                    shutil.copymode(path, trial)
+                shutil.move(trial, path.resolve())
+        finally:
+            Path(trial).unlink(missing_ok=True)
+        draft.notes.insert(0, f"Saved to {path}.")
+        if path != self.path:
+            print(f"The page saves its changes to {path}. Run that graph next time.", file=sys.stderr)
+        self.path, self._sources, self._settings = path, draft.sources, draft.settings
+
+
+def _place(draft: Draft, stream: str, stage: str, option: str) -> list[str]:
+    return ["streams", stream, stage, option] if draft.text.get("streams") else ["stages", stage, option]
+
+
+def _plain(value: Any) -> Any:
+    return json.loads(json.dumps(value))

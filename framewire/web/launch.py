@@ -1,0 +1,82 @@
+"""Binds the page's port, and forks its server."""
+
+import ipaddress
+import os
+import re
+import signal
+import socket
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from framewire.core.errors import InputError
+from framewire.pipeline import system
+from framewire.pipeline.graph import Graph
+from framewire.web.preview import with_preview
+
+DEFAULT_PORT = 8080
+NICENESS = 5  # the graph comes first
+
+
+@dataclass(frozen=True)
+class Page:
+    graph: Graph  # with the preview stage
+    remote: socket.socket  # for the supervisor
+
+
+@contextmanager
+def serve(graph: Graph, address: str, request: dict[str, Any]) -> Iterator[Page]:
+    """`address` is "", PORT or HOST:PORT. `request` holds the arguments that `load_graph` was given."""
+    token = os.environ.get("FRAMEWIRE_TOKEN", "").strip()
+    host, listener = _listen(address, token)
+    ours, theirs = socket.socketpair()
+    watched, held = os.pipe()
+    with listener, ours, theirs, system.socket_names() as prefix:
+        page = Page(with_preview(graph, f"{prefix}page"), ours)
+        shown = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+        print(f"Live page: http://{shown}:{listener.getsockname()[1]}/", file=sys.stderr, flush=True)
+        if not (pid := os.fork()):
+            try:
+                signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group
+                signal.signal(signal.SIGTERM, signal.SIG_DFL)
+                ours.close()
+                os.close(held)
+                system.die_with(watched)
+                os.nice(NICENESS)
+                from framewire.web.server import run_server  # here, so that the graph starts without it
+
+                run_server(page.graph, request, listener, theirs, host, token)
+            except BaseException:
+                traceback.print_exc()
+            finally:
+                os._exit(1)  # never return into the caller's code
+        listener.close()
+        theirs.close()
+        os.close(watched)
+        try:
+            yield page
+        finally:
+            os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, 0)
+            os.close(held)
+
+
+def _listen(address: str, token: str) -> tuple[str, socket.socket]:
+    found = re.fullmatch(r"(?:\[?([\w.:-]+?)\]?:)?([0-9]{1,5})", address or str(DEFAULT_PORT))
+    if not found or int(found[2]) > 65535:
+        raise InputError(f"--ui takes a port or HOST:PORT, as in `--ui 8080`, not {address!r}.")
+    host, port = found[1] or "127.0.0.1", int(found[2])
+    try:
+        family, *_, place = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        if not (token or ipaddress.ip_address(place[0]).is_loopback):
+            raise InputError(
+                f"Other machines could open a page on {host}, so it needs a token. Set $FRAMEWIRE_TOKEN to "
+                "a long random word, such as `openssl rand -hex 16` prints, or give --ui only a port."
+            )
+        return host, socket.create_server(place, family=family)
+    except (OSError, UnicodeError) as error:
+        cause = str(getattr(error, "strerror", error)).partition(" (")[0]
+        raise InputError(f"The page cannot listen on {host}:{port}: {cause}. Give --ui another.") from None

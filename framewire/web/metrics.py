@@ -1,0 +1,64 @@
+"""A run's summary in Prometheus's text format."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from prometheus_client import Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+STREAM_COUNTERS = {
+    "frames": "Frames that every stage has finished.",
+    "dropped": "Frames that a newer one replaced before the graph had room.",
+    "lost": "Frames that were in flight when a stage failed.",
+}
+STAGE_COUNTERS = {
+    "frames": "Frames that the stage has processed.",
+    "cpu_seconds": "The stage's processor time.",
+    "restarts": "Times that the stage was restarted.",
+}
+
+
+@dataclass(eq=False)
+class Metrics(Collector):
+    summary: dict[str, Any]
+    source: str  # the source stage's name
+
+    def collect(self) -> Iterator[Metric]:
+        streams, stages = self.summary["streams"], self.summary["timings"]["stages"]
+        for label, parts, counters in ("stream", streams, STREAM_COUNTERS), ("stage", stages, STAGE_COUNTERS):
+            for key, text in counters.items():
+                counter = CounterMetricFamily(f"framewire_{label}_{key}", text, labels=[label])
+                for name, part in parts.items():
+                    counter.add_metric([name], part.get(key, 0))
+                yield counter
+            up = GaugeMetricFamily(f"framewire_{label}_up", f"1 while the {label} works.", labels=[label])
+            for name, part in parts.items():
+                up.add_metric([name], state_of(part, self.source) == "running")
+            yield up
+        totals = GaugeMetricFamily(
+            "framewire_totals", "The numbers in a stage's totals.", labels=["stream", "stage", "key"]
+        )
+        for stream, part in streams.items():
+            for stage in stages:
+                for key, value in dict(_numbers(part.get(stage))).items():
+                    totals.add_metric([stream, stage, key], value)
+        yield totals
+
+
+def state_of(part: dict[str, Any], source: str) -> str:
+    """Of a stage's timings or a stream's summary: "running", or what it is instead."""
+    if "replicas" in part:
+        return str(part.get("state", "running"))
+    camera = part.get(source, {}).get("state", "up")
+    return str(camera if part["status"] == "running" and camera != "up" else part["status"])
+
+
+def _numbers(value: Any, path: str = "") -> Iterator[tuple[str, float]]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if not str(key).startswith("_"):
+                yield from _numbers(item, f"{path}.{key}" if path else str(key))
+    elif isinstance(value, int | float):
+        yield path, value

@@ -1,0 +1,121 @@
+"""The stage that hands the page its events, and a picture when it asks for one."""
+
+import json
+import time
+from collections import Counter, deque
+from typing import Any
+
+import cv2
+import zmq
+
+from framewire.core.errors import InputError
+from framewire.pipeline.frame import Frame
+from framewire.pipeline.graph import Graph, Node
+from framewire.pipeline.stage import Stage
+from framewire.pipeline.stream_names import unique_name
+from framewire.stages.sinks.plain import plain
+from framewire.stages.sinks.render import Render
+
+MOST_EVENTS = 50  # the latest, of each stream
+EVENTS_EVERY = 0.5  # seconds
+JPEG_QUALITY = 80
+
+
+class Preview(Stage):
+    """Never waits for the server: it takes requests that are there, and drops what cannot be sent."""
+
+    needs = ("picture",)
+
+    address: str  # the server's socket
+    annotate: bool = False  # whether nothing upstream has drawn the objects and marks
+
+    def setup(self) -> None:
+        self._events: deque[dict[str, Any]] = deque(maxlen=MOST_EVENTS)
+        self._events_due = 0.0
+        self._socket = zmq.Context.instance().socket(zmq.DEALER)
+        self._socket.routing_id = routing_id(self.stream.name)
+        self._socket.linger, self._socket.sndhwm, self._socket.immediate = 0, 8, True
+        self._socket.connect(self.address)
+
+    def process(self, frame: Frame) -> None:
+        self._events.extend(frame.events)
+        if time.monotonic() > self._events_due:
+            self._send_events()
+        sides = set()
+        while self._socket.poll(0):
+            sides.add(int(self._socket.recv()))
+        for side in sides if frame.picture else ():
+            self._send_picture(frame, side)
+
+    def flush(self, closing: Frame) -> None:
+        self._events.extend(closing.events)
+        self._send_events()
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def _send_events(self) -> None:
+        if self._events and self._send({"events": list(self._events)}):
+            self._events.clear()
+            self._events_due = time.monotonic() + EVENTS_EVERY
+
+    def _send_picture(self, frame: Frame, side: int) -> None:
+        started = time.thread_time()
+        shown = Frame(picture=frame.picture, objects=frame.objects, marks=frame.marks)
+        if self.annotate:
+            Render().process(shown)
+        width, height = frame.size[0] * self.stream.aspect, frame.size[1]
+        scale = min(side / max(width, height), 1)
+        image = shown.pixels.bgr((max(round(width * scale), 1), max(round(height * scale), 1)))
+        jpeg = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1]
+        regions = [[0, 0, *frame.size]] if frame.regions is None else frame.regions[:64, :4].round().tolist()
+        about = {
+            "frame": frame.number,
+            "size": frame.size,
+            "regions": regions,
+            "labels": dict(Counter(frame.objects.labels.tolist()).most_common(8)),
+        }
+        head = {"side": side, "about": about, "folder": self.stream.folder, "live": self.stream.live}
+        self._send(head | {"cost": time.thread_time() - started}, jpeg.tobytes())
+
+    def _send(self, head: dict[str, Any], body: bytes = b"") -> bool:
+        try:
+            self._socket.send_multipart([json.dumps(plain(head)).encode(), body], zmq.NOBLOCK)
+        except zmq.Again:
+            return False
+        return True
+
+
+def routing_id(stream: str) -> bytes:
+    return stream.encode(errors="replace")
+
+
+def with_preview(graph: Graph, address: str) -> Graph:
+    """Adds the stage last. It sees what the graph's picture sink sees, and nothing that a guard forbids."""
+    guards = {word for node in graph.nodes.values() for word in node.stage.guards}
+    safe = set(graph.nodes)
+    for word in guards:
+        behind: set[str] = set()
+        for name, node in graph.nodes.items():
+            if word in node.stage.provides or (node.inputs and behind.issuperset(node.inputs)):
+                behind.add(name)
+        safe &= behind
+    options = next(iter(graph.streams.values()))
+    sinks = [
+        node.inputs
+        for name, node in graph.nodes.items()
+        if "picture" in node.stage.needs and node.instance(options[name]).writes
+    ]
+    choices = [inputs for inputs in sinks if inputs and safe.issuperset(inputs)]
+
+    def merit(inputs: tuple[str, ...]) -> tuple[bool, int]:
+        upstream = set(inputs).union(*map(graph.ancestors, inputs))
+        return any(issubclass(graph.nodes[name].stage, Render) for name in upstream), len(upstream)
+
+    if not (choices := choices or [(name,) for name in graph.nodes if name in safe]):
+        raise InputError(f"The page has no picture to show: none is {' and '.join(sorted(guards))}.")
+    inputs = max(choices, key=merit)
+    name = unique_name("preview", graph.nodes)
+    own = {"address": address, "annotate": not (guards or merit(inputs)[0])}  # a box would give people away
+    streams = {stream: options | {name: own} for stream, options in graph.streams.items()}
+    return Graph(graph.name, graph.nodes | {name: Node(name, Preview, inputs, {}, 1)}, streams)

@@ -1,0 +1,184 @@
+// Three loops, each with one request at a time: the state, the large picture, and the tiles in turn.
+// So a slow browser just asks less often, a hidden one not at all, and any number of streams fit.
+
+import { $, change, html, request, say, show, write } from "./common.js";
+import { setOptions, setSize } from "./drawing.js";
+import { clock, number, pairs, showCounts, showEvents, showStages } from "./panels.js";
+
+const RATES_OVER = 5; // states, a second apart
+const STATES = { running: "Running", waiting: "Waiting", done: "Finished", interrupted: "Stopped", failed: "Failed" };
+
+const tiles = new Map();
+let chosen = new URLSearchParams(location.hash.slice(1)).get("stream") ?? "";
+let history = [];
+let regions = null;
+let turn = 0;
+
+const sleep = (seconds) => new Promise((resolve) => setTimeout(resolve, seconds * 1000));
+
+async function repeat(step, pause) {
+  for (;;) {
+    try {
+      if (!document.hidden) await step();
+      await sleep(document.hidden ? 0.5 : pause);
+    } catch {
+      await sleep(1); // the status says why
+    }
+  }
+}
+
+function pill(element, text, kind) {
+  write(element, text);
+  element.className = `pill ${kind}`;
+}
+
+function statePill(element, state) {
+  const kind = state === "running" ? "good" : state in STATES && state !== "failed" ? "" : "bad";
+  pill(element, STATES[state] ?? `Camera ${state}`, kind);
+}
+
+function choose(name) {
+  chosen = name;
+  location.hash = new URLSearchParams({ stream: name });
+  setOptions(name, []);
+  $("waiting").hidden = false;
+  say("");
+  refresh();
+}
+
+async function refresh() {
+  const asked = chosen;
+  let state;
+  try {
+    state = await (await request("state", { stream: asked })).json();
+  } catch (error) {
+    history = [];
+    document.body.classList.add("offline");
+    return pill($("status"), error instanceof TypeError ? "The run has ended or is out of reach" : error.message, "bad");
+  }
+  if (asked !== chosen) return;
+  chosen = state.stream;
+  history = [...history.slice(-RATES_OVER), state];
+  const before = history.length > 1 ? history[0] : { seconds: 0, frames: 0, stages: [], streams: [] };
+  const rate = (now, then) => Math.max(now.frames - (then?.frames ?? 0), 0) / (state.seconds - before.seconds || 1);
+
+  document.body.classList.remove("offline");
+  document.title = `${state.graph} · framewire`;
+  write($("graph"), state.graph);
+  write($("title"), chosen);
+  write($("engine"), [state.model, state.engine].filter(Boolean).join(" · "));
+  const down = state.stages.find((stage) => stage.state === "down");
+  pill($("status"), down ? `${down.name} is down` : "Running", down ? "bad" : "good");
+  const figures = { fps: rate(state, before).toFixed(1), frames: number(state.frames), dropped: number(state.dropped) };
+  show($("figures"), { ...figures, ...(state.lost && { lost: number(state.lost) }), up: clock(state.seconds) }, pairs);
+  show($("notices"), state.notices, (notices) => notices.map((text) => html("li", {}, text)));
+  $("remove").hidden = !state.removable;
+  showTiles(state.streams, (stream) => rate(stream, before.streams.find(({ name }) => name === stream.name)));
+  showCounts(state.totals);
+  showEvents(state.events);
+  showStages(state.stages, before.stages, rate);
+  setOptions(chosen, state.options);
+  await showGrid();
+}
+
+function showTiles(streams, rate) {
+  show($("tiles"), streams.map(({ name }) => name), (names) => {
+    for (const name of tiles.keys()) if (!names.includes(name)) tiles.delete(name);
+    return names.map((name) => (tiles.get(name) ?? newTile(name)).button);
+  });
+  for (const stream of streams) {
+    const tile = tiles.get(stream.name);
+    tile.button.ariaPressed = stream.name === chosen;
+    if (stream.state === "running") pill(tile.state, `${rate(stream).toFixed(0)} fps`, "good");
+    else statePill(tile.state, stream.state);
+    if (stream.name === chosen) statePill($("state"), stream.state);
+  }
+  $("state").hidden = $("state").classList.contains("good");
+}
+
+function newTile(name) {
+  const [canvas, state, labels] = [html("canvas", {}), html("span", {}), html("small", {})];
+  const caption = html("span", { class: "caption" }, html("b", {}, name), state, labels);
+  const button = html("button", { class: "tile", click: () => choose(name) }, canvas, caption);
+  return tiles.set(name, { name, button, canvas, state, labels }).get(name);
+}
+
+// Draws a stream's next picture, and returns what came with it.
+async function paint(canvas, stream, size, stillWanted = () => true) {
+  const response = await request("picture", { stream, size });
+  if (response.status === 204) return null;
+  const bitmap = await createImageBitmap(await response.blob());
+  if (!stillWanted()) return null;
+  if (canvas.width !== bitmap.width || canvas.height !== bitmap.height) {
+    [canvas.width, canvas.height] = [bitmap.width, bitmap.height];
+    canvas.parentElement.style.setProperty("--shape", bitmap.width / bitmap.height);
+  }
+  canvas.getContext("bitmaprenderer").transferFromImageBitmap(bitmap);
+  return JSON.parse(response.headers.get("X-Frame"));
+}
+
+async function nextPicture() {
+  const stream = chosen;
+  const about = await paint($("canvas"), stream, "large", () => stream === chosen);
+  if (!about) return;
+  $("waiting").hidden = true;
+  setSize(about.size);
+  show($("now"), about.labels, pairs);
+  // The detector skips frames, so its last look stays up for a moment.
+  if (about.regions.length || !regions || Date.now() > regions.until) regions = { ...about, until: Date.now() + 500 };
+  showRegions();
+}
+
+async function nextTile() {
+  const inView = [...tiles.values()].filter(({ button }) => {
+    const { left, right, top, bottom } = button.getBoundingClientRect();
+    return right > 0 && bottom > 0 && left < innerWidth && top < innerHeight;
+  });
+  const tile = inView[turn++ % inView.length];
+  const about = tile && (await paint(tile.canvas, tile.name, "small"));
+  if (about) write(tile.labels, Object.entries(about.labels).map(([label, n]) => `${n} ${label}`).join(", "));
+  await sleep(Math.max(1.5 / (inView.length || 1), 0.15));
+}
+
+function showRegions() {
+  const on = $("looked").checked && regions;
+  const boxes = on ? regions.regions.map(([x1, y1, x2, y2]) => `M${x1} ${y1}H${x2}V${y2}H${x1}Z`).join("") : "";
+  if (!on && !$("shade").getAttribute("d")) return;
+  $("regions").setAttribute("d", boxes);
+  $("shade").setAttribute("d", on ? `M0 0V${regions.size[1]}H${regions.size[0]}V0Z${boxes}` : "");
+}
+
+async function showGrid() {
+  const lines = $("grid").checked ? await (await request("grid", { stream: chosen })).json() : [];
+  const path = lines.map((line) => `M${line.join(" ")}`).join("");
+  if (path !== $("floor").getAttribute("d")) $("floor").setAttribute("d", path);
+}
+
+$("looked").onchange = showRegions;
+$("grid").onchange = async () => {
+  await showGrid();
+  if ($("grid").checked && !$("floor").getAttribute("d")) say("The floor is not known yet. Calibrate to set it.", "");
+};
+$("add").onclick = () => $("adding").showModal();
+$("close").onclick = () => $("adding").close();
+$("adding").onclose = () => {
+  $("adding").firstElementChild.reset(); // it may hold a password
+  write($("refusal"), "");
+};
+$("adding").onsubmit = async (event) => {
+  event.preventDefault();
+  const [stream, source] = [...new FormData(event.target).values()].map((text) => text.trim());
+  if (!(await change("add", { stream, source }, $("refusal")))) return;
+  const message = $("message").textContent;
+  $("adding").close();
+  choose(stream);
+  say(message);
+};
+$("remove").onclick = () =>
+  confirm(`Remove ${chosen} and its drawings from the graph? Its recordings stay.`) && change("remove", { stream: chosen });
+document.addEventListener("changed", refresh);
+
+await refresh();
+repeat(refresh, 1);
+repeat(nextPicture, 0);
+repeat(nextTile, 0);
