@@ -12,12 +12,16 @@ from framewire.pipeline.frame import Frame
 from framewire.pipeline.stage import Stage
 
 
-def suppress(candidates: Detections, overlap: float) -> Detections:
-    """Best first, without the boxes that overlap a better one of the same label by more than `overlap`."""
+def suppress(candidates: Detections, overlap: float, across_labels: bool = False) -> Detections:
+    """Best first, without the boxes that overlap a better one of the same label by more than `overlap`.
+
+    `across_labels` takes all labels for one but "person", since a rider must not hide the motorcycle.
+    """
     if len(candidates) < 2:
         return candidates
     rectangles = np.hstack([candidates.boxes[:, :2], boxes.sizes(candidates.boxes)]).tolist()
-    classes = np.unique(candidates.labels, return_inverse=True)[1].tolist()
+    kinds = candidates.labels == "person" if across_labels else candidates.labels
+    classes = np.unique(kinds, return_inverse=True)[1].tolist()
     kept = cv2.dnn.NMSBoxesBatched(rectangles, candidates.scores.tolist(), classes, 0, overlap)
     return candidates[np.asarray(kept, int)]
 
@@ -30,6 +34,7 @@ class Nms(Stage):
     stateless = True
 
     overlap: Annotated[float, Field(gt=0, le=1)] = 0.6  # boxes with a higher IoU are the same object
+    across_labels: bool = False  # one box for what is called both car and truck; people stay apart
 
     def process(self, frame: Frame) -> None:
-        frame.objects = suppress(frame.objects, self.overlap)
+        frame.objects = suppress(frame.objects, self.overlap, self.across_labels)

@@ -1,0 +1,12 @@
+stages:
+  capture:                             # --source: a road camera, a video, or a folder of clips
+  motion:     {feedback: {nms: 4}}     # where to look; mode: adaptive (default) or full
+  infer:      {model: yolov5n, replicas: auto}   # every class: from above, cars are called other things
+  nms:        {across_labels: true}
+  track:
+  vehicles:   {type: "framewire.stages.traffic.vehicles:Vehicles"}
+  congestion:
+  count:                               # lines: {main: [[0, 170], [320, 170]]}; with none, one is chosen
+  render:
+  video:
+  records:    {from: count}

@@ -1,0 +1,39 @@
+"""Speeds over the floor, from a calibration that the user gave."""
+
+from pathlib import Path as File
+
+import numpy as np
+
+from framewire.core.errors import InputError
+from framewire.stages.measure.calibration import Calibration
+from framewire.stages.measure.camera import View, feet_of, mapped
+from framewire.stages.measure.points import from_points
+from framewire.stages.traffic.paths import Step
+from framewire.stages.traffic.shapes import Point
+
+SHORTEST = 0.15  # seconds
+
+
+class Speedometer:
+    def __init__(self, points: list[tuple[Point, Point]], file: str | None, view: View):
+        pairs = np.array(points, float).reshape(-1, 2, 2)
+        floor = (
+            Calibration.read(File(file)).resized(view) if file else from_points(*pairs.swapaxes(0, 1), view)
+        )
+        if not floor:
+            raise InputError(
+                f"{file} is for a picture of another shape than this one, {view.width}×{view.height}. "
+                "Give this camera's calibration, or 'points'."
+            )
+        self._to_floor, self._limits = floor.to_floor, (view.width - 1, view.height - 1)
+
+    def kmh(self, steps: list[Step]) -> float | None:
+        """None if too little was seen. A box that the picture's edge cuts does not end at the wheels."""
+        corners = np.array([step.box for step in steps])
+        places = mapped(self._to_floor, feet_of(corners))
+        usable = (corners[:, 0] > 1) & (corners[:, 2:] < self._limits).all(1) & np.isfinite(places[:, 0])
+        times = np.array([step.time for step in steps])[usable]
+        if len(times) < 2 or np.ptp(times) < SHORTEST:
+            return None
+        times -= times.mean()
+        return round(3.6 * float(np.hypot(*(times @ places[usable])) / (times @ times)), 1)
