@@ -1,4 +1,7 @@
-"""The plain embedder, which needs no model: where a crop's edges run, and what colours it has."""
+"""The plain embedder, which needs no model: where a crop's edges run, and what colours it has.
+
+Saved sketches rest on these numbers, so a descriptor that gives others needs another name.
+"""
 
 from collections.abc import Sequence
 
@@ -10,12 +13,15 @@ from framewire.core.arrays import Array
 SIDE = 64  # crops are stretched to this square
 CELLS, DIRECTIONS = 8, 9  # cells along a side, and bins over half a turn
 BANDS, LEVELS = 2, 4  # colours are counted in the upper and lower half, at so many levels a channel
-COLOUR_WEIGHT = 0.5  # against 1 for the edges: things of one type share a shape more than a colour
+COLOUR_WEIGHT = 0.2  # against 1 for the edges: things of one type share a shape more than a colour
+FLAT = 0.25  # of the mean contrast: cells with much less are not raised to match the others
 DIMENSIONS = CELLS**2 * DIRECTIONS + BANDS * LEVELS**3
 
 _ROWS, _COLUMNS = np.indices((SIDE, SIDE))
-_CELL = _ROWS * CELLS // SIDE * CELLS + _COLUMNS * CELLS // SIDE
 _BAND = _ROWS * BANDS // SIDE
+# A pixel votes in the nearest cells by its distance, so that a box's jitter changes little.
+_DISTANCES = np.abs((np.arange(SIDE) + 0.5) * CELLS / SIDE - 0.5 - np.arange(CELLS)[:, None])
+_SHARES = np.maximum(1 - _DISTANCES, 0).astype(np.float32)
 
 
 def describe(crops: Sequence[Array]) -> Array:
@@ -39,17 +45,16 @@ def unit(vectors: Array) -> Array:
 
 
 def _edges(square: Array) -> Array:
-    """A histogram of gradient directions for each cell (Dalal and Triggs, 2005)."""
-    grey = cv2.cvtColor(square, cv2.COLOR_BGR2GRAY)
-    strength, angle = cv2.cartToPolar(cv2.Sobel(grey, cv2.CV_32F, 1, 0), cv2.Sobel(grey, cv2.CV_32F, 0, 1))
-    place = angle * (DIRECTIONS / np.pi)
-    lower = place.astype(int)
-    share = strength * (place - lower)
-    cells = sum(
-        np.bincount((_CELL * DIRECTIONS + bins % DIRECTIONS).ravel(), votes.ravel(), CELLS**2 * DIRECTIONS)
-        for bins, votes in ((lower, strength - share), (lower + 1, share))
-    )
-    return np.sqrt(np.maximum(cells, 0))
+    """A histogram of gradient directions for each cell, over its contrast (Dalal and Triggs, 2005)."""
+    grey = np.sqrt(cv2.cvtColor(square, cv2.COLOR_BGR2GRAY), dtype=np.float32)  # lifts dark things' edges
+    strength, angle = cv2.cartToPolar(cv2.Sobel(grey, -1, 1, 0), cv2.Sobel(grey, -1, 0, 1))
+    share, lower = np.modf(angle * np.float32(DIRECTIONS / np.pi))
+    bins, votes = lower.astype(int), np.zeros((DIRECTIONS, SIDE, SIDE), np.float32)
+    votes[bins % DIRECTIONS, _ROWS, _COLUMNS] = strength * (1 - share)
+    votes[(bins + 1) % DIRECTIONS, _ROWS, _COLUMNS] = strength * share
+    cells = _SHARES @ votes @ _SHARES.T
+    contrast = cells.sum(axis=0)
+    return np.ravel(np.sqrt(cells / (contrast + FLAT * contrast.mean() + 1e-9)))
 
 
 def _colours(square: Array) -> Array:
