@@ -1,0 +1,1 @@
+"""Sinks that send events on, through a spool on disk."""

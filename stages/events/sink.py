@@ -1,0 +1,154 @@
+"""What the event sinks have in common. The stage itself only writes to the spool, so nothing holds it up."""
+
+import hashlib
+import json
+import ssl
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from framewire.core.errors import InputError
+from framewire.core.files import cache_folder
+from framewire.core.secrets import Url, split_url
+from framewire.pipeline.frame import Frame
+from framewire.pipeline.stage import Location, Stage
+from framewire.stages.events.courier import Courier, Link
+from framewire.stages.events.spool import SPOOL
+from framewire.stages.sinks.plain import plain
+from framewire.stages.sinks.records import TIME_DECIMALS
+
+# Seconds to wait at a close: with no event getting through, and in all.
+AFTER_A_FILE, IN_A_HURRY = (5.0, 60.0), (2.0, 2.0)
+
+_couriers: dict[str, Courier] = {}  # this process's, by their stages' options
+
+
+class EventSink(Stage, ABC):
+    needs = ()
+
+    spool: Location | None = None  # the file in which events wait; by default one for each destination
+    spool_megabytes: Annotated[float, Field(ge=0.001, le=1e6)] = 100.0  # past this, the oldest are dropped
+
+    @abstractmethod
+    def link(self) -> Link:
+        """Does not connect yet."""
+
+    @property
+    @abstractmethod
+    def destination(self) -> str:
+        """The same on every run that sends to the same place, whatever its login."""
+
+    @property
+    def spool_file(self) -> Path:
+        if self.spool:
+            return Path(self.spool).expanduser().absolute()
+        digest = hashlib.sha256(utf8(self.destination)).hexdigest()[:16]
+        return cache_folder("spool") / f"{type(self).__name__.lower()}-{digest}.spool"
+
+    def prepare(self) -> dict[str, Any]:
+        if self.spool:  # our own may be damaged, which must not keep a run from starting
+            SPOOL.check(self.spool_file)
+        return {}
+
+    def setup(self) -> None:
+        self._stream, self._patience = utf8(self.stream.name), IN_A_HURRY
+        self._told: set[str] = set()
+        for name in ("events", "sent", "refused", "dropped", "waiting"):
+            self.totals.setdefault(name, 0)
+        path = self.spool_file
+        with suppress(OSError):  # the courier says so
+            path.parent.mkdir(parents=True, exist_ok=True)
+        for ended in [key for key, courier in _couriers.items() if courier.has_ended]:
+            del _couriers[ended]
+        options = sorted(name for name in vars(self).keys() - vars(Stage()).keys() if name[0] != "_")
+        key = repr((path, [(name, getattr(self, name)) for name in options]))
+        if key not in _couriers:
+            _couriers[key] = Courier(self.link(), path, int(self.spool_megabytes * 1e6))
+        self._courier = _couriers[key]
+        with self._courier.lock:
+            if not self._courier.has_ended:
+                return self._courier.join(self._stream)
+        return self.setup()
+
+    def process(self, frame: Frame) -> None:
+        self._patience = IN_A_HURRY
+        payloads = [self._payload(event) for event in frame.events]
+        with self._courier.lock:
+            if payloads:
+                self._courier.add(self._stream, payloads)
+                self.totals["events"] += len(payloads)
+            self._collect()
+
+    def flush(self, closing: Frame) -> None:
+        self.process(closing)
+        self._patience = IN_A_HURRY if self.stream.live else AFTER_A_FILE
+
+    def close(self) -> None:
+        with self._courier.lock:
+            self._courier.finish(self._stream, *self._patience)
+            self._collect()
+            self._courier.leave(self._stream)
+
+    def _payload(self, event: dict[str, Any]) -> bytes:
+        record = plain(event) | {"time": round(event["time"], TIME_DECIMALS), "run": self.stream.run}
+        return utf8(json.dumps(record, ensure_ascii=False, separators=(",", ":")))
+
+    def _collect(self) -> None:
+        """This stream's counts, and those of streams that have ended, which cannot report theirs."""
+        courier = self._courier
+        for stream in [
+            name for name in courier.tallies if name == self._stream or name not in courier.streams
+        ]:
+            for outcome, count in courier.tallies.pop(stream).items():
+                self.totals[outcome] += count
+        self.totals["waiting"] = len(courier)
+        for text in sorted(courier.notices - self._told):
+            self.notice(text)
+        self._told |= courier.notices
+        courier.notices.clear()
+
+
+class NetworkSink(EventSink):
+    url: str
+    ca: Location | None = None  # a PEM file of the authorities to trust, in place of the system's
+    cert: Location | None = None  # a PEM file of the client's certificate
+    key: Location | None = None  # its key, not encrypted, if that is not in the same file
+    timeout: Annotated[float, Field(gt=0, le=600)] = 10.0  # seconds to connect, and to wait for an answer
+
+    def address(self, scheme: str) -> Url:
+        """Raises InputError unless the URL has this scheme, or the same with TLS."""
+        if not self.url.strip().lower().startswith((f"{scheme}://", f"{scheme}s://")):
+            raise InputError(f"`url` must begin with {scheme}:// or {scheme}s://.")
+        url = split_url(self.url)
+        if "/" in split_url(self.url, decode=False).password:
+            raise InputError("In `url`, write a password's / as %2F, and a path's @ as %40.")
+        if url.scheme == scheme and (self.ca or self.cert):
+            raise InputError(f"`ca` and `cert` are for TLS. Begin `url` with {scheme}s://.")
+        if self.key and not self.cert:
+            raise InputError("`key` needs its certificate. Give `cert` too.")
+        return url
+
+    def prepare(self) -> dict[str, Any]:
+        if self.ca or self.cert:
+            self.tls()
+        return super().prepare()
+
+    def tls(self) -> ssl.SSLContext:
+        files = self.ca
+        try:
+            context = ssl.create_default_context(cafile=self.ca)
+            if self.cert:
+                files = f"{self.cert} and {self.key}" if self.key else self.cert
+                context.load_cert_chain(self.cert, self.key, password="")  # or OpenSSL asks on the terminal
+        except OSError as error:
+            raise InputError(
+                f"Cannot use {files} for TLS: {error.strerror}. Give PEM files, and a key with no passphrase."
+            ) from None
+        return context
+
+
+def utf8(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")  # a file name may leave lone surrogates
