@@ -1,4 +1,4 @@
-"""The `congestion` stage. Lengths are in vehicle lengths as the picture shows them, so it needs no calibration."""
+"""The `congestion` stage. It measures in vehicle lengths, so it needs no calibration."""
 
 from collections import deque
 from typing import Any
@@ -9,16 +9,16 @@ from framewire.core import boxes
 from framewire.core.arrays import Array
 from framewire.pipeline.frame import Frame
 from framewire.pipeline.stage import Stage
-from framewire.stages.traffic.shapes import Ignored, check_shapes, foot, inside, named
+from framewire.stages.traffic.shapes import Ignored, check_shapes, foot, inside, named, travel
 
 LEVELS = {"light": "green", "medium": "orange", "heavy": "red"}
 # Vehicle lengths a second.
-FREE = 0.9
-CRAWL = 0.3
-STILL = 0.04
-DRIVEN = 0.3  # lengths from where it was first seen, which a parked car's jitter does not reach
+FREE = 1.6
+CRAWL = 0.5
+STILL = 0.08
+DRIVEN = 0.4  # sizes from where it was first seen, which a parked car's jitter does not reach
 # A queue has at least this many vehicles, which cover this share of the road between them.
-QUEUE, CLOSE = 1.5, 0.15
+QUEUE, CLOSE = 1.5, 0.1
 FEWEST = 0.3  # vehicles in view on average, below which the road is empty
 STICK = 1.2  # a threshold must be passed by this factor to leave a level
 CELLS = 24  # along each side of the picture
@@ -88,7 +88,7 @@ class Congestion(Stage):
                 past.popleft()
             speed = _lengths(past[0][1], box) / (time - past[0][0]) if len(past) > 1 else np.nan
             column, row = np.clip(boxes.centres(box) / extent * CELLS, 0, CELLS - 1).astype(int)
-            if speed > STILL and _lengths(first, box) > DRIVEN:
+            if speed > STILL and travel(first.tolist(), box.tolist()) > DRIVEN:
                 self._driven[row * CELLS + column] = time
                 self._flowed = time if speed > CRAWL else self._flowed
             rows.append([*box, row * CELLS + column, speed])
@@ -129,9 +129,14 @@ def level_of(speed: float | None, occupancy: float, vehicles: float, previous: s
 
 
 def _lengths(start: Array, end: Array) -> Any:
-    """The distance between boxes' centres, in their own extent along that way."""
-    steps = (boxes.centres(end) - boxes.centres(start)) / np.maximum(boxes.sizes(start + end) / 2, 1)
-    return np.hypot(steps[..., 0], steps[..., 1])
+    """The distance between boxes' centres, in their own extent along that way.
+
+    From above, a car that drives up the picture is twice as tall as wide. The squatter its box, the lower
+    the camera, and the more of the box is the car's height and not its length.
+    """
+    width, height = np.moveaxis(np.maximum(boxes.sizes(start + end) / 2, 1), -1, 0)
+    across, down = np.moveaxis(boxes.centres(end) - boxes.centres(start), -1, 0)
+    return np.hypot(across / width, down / height / np.clip(height / width / 2, 0.4, 1))
 
 
 def _occupancy(corners: Array) -> Array:

@@ -24,7 +24,7 @@ class Counter:
     def update(self, frame: Frame) -> list[Path]:
         """Returns the path of each of the frame's objects."""
         objects, seen = frame.objects, []
-        origins = objects["_origin"] if "_origin" in objects else objects.boxes
+        origins = objects.columns.get("_origin", objects.boxes)
         ids = objects.ids.tolist() if len(objects) else []
         for number, label, box, origin in zip(
             ids, objects.labels.tolist(), objects.boxes.tolist(), origins.tolist(), strict=True

@@ -16,7 +16,7 @@ SQUARE = 0.5  # a flow within 30° of an axis gets a level or an upright line
 
 
 def across(paths: list[Path], width: int, height: int) -> list[Point]:
-    """From edge to edge, where most of the paths pass. Forward is down, or to the right for an upright line."""
+    """From edge to edge, where most paths pass. Forward is down, or else to the right."""
     trails = [np.array([foot(step.box) for step in (*path.steps, path.last)]) for path in paths]
     ways = np.array([trail[-1] - trail[0] for trail in trails])
     flow = np.linalg.svd(ways, full_matrices=False)[2][0]  # the axis, so that opposite lanes agree

@@ -40,7 +40,7 @@ class Record:
 
 
 class Vehicles(Stage):
-    """Keeps the tracks that are vehicles, whatever the detector calls them, and gives each a vehicle's label."""
+    """Keeps the tracks that are vehicles, whatever the detector calls them, and labels them as such."""
 
     needs = ("tracks",)
 
