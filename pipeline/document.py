@@ -2,6 +2,7 @@
 
 The tree is built from the parser's events, so limits hold before anything is expanded. Bare words follow
 YAML 1.2: `no`, `on`, `12:30` and dates are text, `010` is ten, and `1e-3` is a number. Keys are always text.
+`${NAME}` in a value is the environment's text, which is put in after parsing and so is never read as YAML.
 """
 
 import os
@@ -14,7 +15,8 @@ from typing import Any
 
 import yaml
 
-from framewire.core.secrets import without_passwords
+from framewire.core.errors import InputError
+from framewire.core.secrets import expand, without_passwords
 from framewire.pipeline.mistakes import Mistakes
 
 MOST_BYTES = 1_000_000
@@ -43,6 +45,7 @@ class Item:
     value: Any  # a scalar, a list of items, or items by name
     origin: str  # `file:line`, a flag, or a place in a Python mapping
     folder: Path | None = None  # the graph file's, if the value was written there
+    written: str | None = None  # the text before the environment's values were put in
 
     def plain(self, *, spelled: bool = False) -> Any:
         """The value without its origins. With `spelled`, numbers go on remembering their text."""
@@ -63,7 +66,7 @@ class Item:
     def shown(self) -> str:
         """The value in a few words, for a message."""
         if isinstance(self.value, str):
-            text = without_passwords(self.value)
+            text = without_passwords(self.value if self.written is None else self.written)
             return repr(text if len(text) <= 60 else text[:57] + "...")
         return {dict: "a mapping", list: "a list", type(None): "empty"}.get(type(self.value)) or self.text
 
@@ -104,6 +107,8 @@ def _syntax_hint(problem: str, lines: list[bytes], line: int) -> str:
         return " Indent with spaces, not tabs."
     if any("\N{NO-BREAK SPACE}".encode() in text for text in lines[max(line - 1, 0) : line + 1]):
         return " Replace the no-break spaces on or above this line with plain ones."
+    if b"${" in lines[line]:
+        return " Inside { } or [ ], text with ${NAME} needs quotes."
     if "cannot start any token" in problem:
         return " Text that starts with `, @ or % needs quotes, and a Markdown fence is not part of a graph."
     if "unexpected ':'" in problem:
@@ -152,6 +157,8 @@ class _Reader:
         else:
             value = self.mapping(self.children(depth))
         item = Item(value, origin, self.folder)
+        if self.folder:  # the value of a flag goes through `from_python` next
+            item = _expanded(item, self.mistakes)
         if event.anchor:
             self.anchors[event.anchor] = item, self.values - values_before, self.deepest - depth
         self.deepest = max(self.deepest, deepest_before)
@@ -167,6 +174,10 @@ class _Reader:
         for key, item in zip(children, children, strict=True):
             if key.value is None or isinstance(key.value, dict | list):
                 self.mistakes.add(key.origin, f"A key should be a name, not {key.shown}.")
+            elif key.written is not None:
+                self.mistakes.add(
+                    key.origin, f"Only values come from the environment, not the key {key.shown}."
+                )
             elif key.text == "<<":
                 for other in item.value if isinstance(item.value, list) else [item]:
                     for name, entry in other.entries("What `<<` merges", "*anchor", self.mistakes).items():
@@ -184,6 +195,15 @@ class _Reader:
         self.values += values
         self.deepest = max(self.deepest, depth)
         _check_limits(self.values, depth, origin, self.mistakes)
+
+
+def _expanded(item: Item, mistakes: Mistakes) -> Item:
+    if not (isinstance(item.value, str) and "${" in item.value):
+        return item
+    try:
+        return replace(item, value=expand(item.value), written=item.value)
+    except InputError as error:
+        mistakes.stop(item.origin, str(error))
 
 
 def _bare_word(text: str) -> Any:
@@ -230,6 +250,6 @@ def from_python(value: Any, origin: str, mistakes: Mistakes, *, by_key: bool = F
             hint = " Name a stage's class as 'file.py:Class'." if isinstance(value, type) else ""
             kind = type(value).__name__
             mistakes.stop(origin, f"A graph holds text, numbers, lists and mappings, not a `{kind}`.{hint}")
-        return Item(value, origin)
+        return _expanded(Item(value, origin), mistakes)
 
     return convert(value, origin, 0)

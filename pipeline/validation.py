@@ -76,7 +76,7 @@ def _explain(subject: str, item: Item, failures: list[ErrorDetails]) -> str:
         wanted.append(_in_yaml_words(failure["msg"].removeprefix("Input should be ")))
     expected = " or ".join(dict.fromkeys(wanted))
     message = f"{subject} should be {expected}, not {item.shown}."
-    if not isinstance(item.value, str):
+    if not isinstance(item.value, str) or item.written:
         return message
     if "number" in expected and re.fullmatch(r"[-+]?\d+,\d+", item.value):
         return f"{message} Write decimals with a point ({item.value.replace(',', '.')}), and no separators."

@@ -121,7 +121,7 @@ def _user(action, login):
 
 
 class Publisher(Restartable):
-    """Loops a file into an RTSP or RTMP address at its own pace. It ends if the server does: `start` it again.
+    """Loops a file into an RTSP or RTMP address at its own pace. It ends with the server: `start` it again.
 
     `options` are ffmpeg's, for the output. For an H.264 file, "-c copy" costs almost nothing.
     """

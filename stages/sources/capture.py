@@ -1,10 +1,10 @@
-"""The `capture` stage: frames from videos, images, a webcam or a GStreamer pipeline."""
+"""The `capture` stage: frames from videos, images, cameras or a GStreamer pipeline."""
 
 import os
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -12,26 +12,37 @@ from typing import Any
 from framewire.core.errors import InputError
 from framewire.pipeline.frame import Frame
 from framewire.pipeline.stage import Location, Source
+from framewire.stages.sources import mot
+from framewire.stages.sources.cameras import NetworkCamera, Webcam
 from framewire.stages.sources.clip import Clip, Decoded
 from framewire.stages.sources.description import SCHEMES, Description
-from framewire.stages.sources.gstreamer import GStreamer, find_launcher
-from framewire.stages.sources.listing import Listing, fixed_part, is_glob, list_source, some_of
-from framewire.stages.sources.newest import Newest
+from framewire.stages.sources.feed import Feed
+from framewire.stages.sources.gstreamer import GStreamer, find_library
+from framewire.stages.sources.listing import (
+    VIDEO_SUFFIXES,
+    Listing,
+    fixed_part,
+    is_glob,
+    list_source,
+    some_of,
+)
+from framewire.stages.sources.live import Live
+from framewire.stages.sources.network import Remote
+from framewire.stages.sources.opening import Recording, check_file, numbered_images, video_file
+from framewire.stages.sources.stand_in import StandIn
 from framewire.stages.sources.stills import Stills, read_image
 from framewire.stages.sources.survey import opening, survey
 from framewire.stages.sources.upright import Orientation, Upright
-from framewire.stages.sources.webcam import Webcam
 
 SAMPLE = "sample:"
-URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*)://")
-TIME_TO_START = 3.0  # seconds that a camera may hold up other streams, so that its rate is known
 
 
 class Capture(Source):
-    """Reads videos, images, webcams and GStreamer pipelines."""
+    """Reads videos, images, network cameras, webcams and GStreamer pipelines."""
 
-    source: Location  # a video, an image, a folder or glob of them, a webcam, gst:PIPELINE or sample:NAME
-    live: bool | None = None  # whether a GStreamer pipeline may drop frames; by default, if it is a camera's
+    source: Location  # a video, an image, a folder or glob, a URL, a webcam, gst:PIPELINE or sample:NAME
+    live: bool | None = None  # whether it is a camera, if not as the source suggests; true loops a video
+    verify: bool | Location = True  # whether to check a TLS certificate, or the file of one to trust
 
     def __init__(self, **options: Any):
         super().__init__(**options)
@@ -41,96 +52,86 @@ class Capture(Source):
         self._upright = Upright(Orientation())
         self._clip: Clip | None = None
         self._stills: Stills | None = None
-        self._newest: Newest | None = None
+        self._live: Live | None = None
 
     @property
     def title(self) -> str:
-        if pipeline := self._pipeline:
-            return pipeline.title
-        if url := URL.search(self.source):
-            return url[1]  # the rest may hold a password
+        if named := self._pipeline or self._remote:
+            return named.title
         if is_glob(self.source):
             return fixed_part(self.source).name or "main"
-        return Path(self._webcam or self.source.removeprefix(SAMPLE)).stem or "main"
+        path = Path(self._webcam or self.source.removeprefix(SAMPLE))
+        return (path.name if mot.is_sequence(path) else path.stem) or "main"
 
     @property
     def is_live(self) -> bool:
+        if self.live is not None:
+            return self.live
         if pipeline := self._pipeline:
-            return pipeline.is_live if self.live is None else self.live
-        return self._webcam is not None
+            return pipeline.is_live
+        return not remote.names_a_file if (remote := self._remote) else self._webcam is not None
 
     @property
     def ready(self) -> bool:
-        return self._newest is None or self._newest.wait(0)
+        return self._live is None or self._live.ready
 
     @property
     def dropped(self) -> int:
-        return self._newest.dropped if self._newest else 0
+        return self._live.dropped if self._live else 0
 
     def check(self) -> None:
-        if not self._pipeline and " ! " in self.source and not os.path.lexists(self.source):
+        if not (self._pipeline or self._remote) and " ! " in self.source and not os.path.lexists(self.source):
             raise InputError("The source looks like a GStreamer pipeline. Put 'gst:' in front of it.")
-        if not self._pipeline and self.live not in (None, self.is_live):
-            raise InputError("'live' is only for GStreamer pipelines. A webcam is live, and a file is not.")
+        if self._webcam and not self.is_live:
+            raise InputError("A webcam is always live. Remove `live`.")
 
     def streams(self) -> dict[str, dict[str, Any]]:
         listing = self._listing()
-        if not (listing and listing.videos):
-            return {}
-        # Stream names become folder names, and some file systems ignore case.
-        clips = [Path(name) for name in listing.videos]
-        uses = Counter(name.lower() for clip in clips for name in (clip.stem, str(clip)))
-        streams: dict[str, dict[str, Any]] = {
-            clip.stem if uses[clip.stem.lower()] == 1 else str(clip): {"source": str(listing.root / clip)}
-            for clip in clips
-        }
-        if listing.images:  # as a stream of its own, the same source stands for its images alone
-            streams["images" if "images" not in streams else "images/"] = {}
-        return streams
+        return listing.streams() if listing else {}
 
     def prepare(self) -> dict[str, Any]:
+        if isinstance(self.verify, str):
+            check_file(Path(self.verify))
         if self._pipeline:
-            find_launcher()
-        elif device := self._webcam:
-            if not Path(device).exists():
-                raise InputError(f"There is no webcam at {device}. `framewire doctor` lists the cameras.")
+            find_library()
         elif listing := self._listing():
+            if self.is_live:
+                raise InputError("Images cannot stand in for a camera. Give a video, or remove `live`.")
             if len(listing.images) == 1:
                 read_image(listing.root / listing.images[0], Frame())
             if listing.others:
                 self.notice(f"Left out, as neither image nor video: {some_of(listing.others)}.")
-        else:
-            path = self._file()
-            with closing(Clip(path)) as clip:
+        elif not (self._webcam or (self._remote and self.is_live)):  # a camera may come later
+            with closing(Clip(self._recording())) as clip:
                 next(clip.frames())
-            return {"source": str(path)}
+            return {"source": clip.name} if self.source.startswith(SAMPLE) else {}
         return {}
 
     def setup(self) -> None:
         try:
-            if pipeline := self._pipeline:
-                self._open_feed(GStreamer(pipeline, self.is_live))
-            elif device := self._webcam:
-                self._open_feed(Webcam(device))
+            if self.is_live:
+                self._live = self._resources.enter_context(closing(Live(self, self._connector())))
+            elif pipeline := self._pipeline:
+                feed = GStreamer(pipeline, live=False)
+                self._start(self._resources.enter_context(closing(feed.frames())))
+                self.stream.rate, self.stream.aspect = feed.rate, feed.aspect
             elif listing := self._listing():
                 self._stills = Stills(listing, self.notice)
                 self.stream.stills, self.stream.length = True, len(listing.images)
             else:
-                self._open_clip(Clip(self._file()))
+                self._open_clip(self._recording())
         except BaseException:
             self.close()
             raise
 
     def read(self, frame: Frame) -> bool:
-        if self._stills:
-            return self._stills.read(frame)
+        if reader := self._live or self._stills:
+            return reader.read(frame)
         if self._fill(frame, next(self._frames, None)):
-            if self._newest and self._newest.rate:
-                frame.draw.text(f"{self._newest.rate:.1f} fps")
             return True
         if (clip := self._clip) is not None and clip.damaged_at is not None:
             self.notice(
-                f"{clip.path.name} is cut short or damaged at about {clip.damaged_at:.1f} s. "
+                f"{Path(clip.name).name} is cut short or damaged at about {clip.damaged_at:.1f} s. "
                 f"Frames that could be read: {clip.count}."
             )
         return False
@@ -141,31 +142,24 @@ class Capture(Source):
     def close(self) -> None:
         self._resources.close()
 
-    def _open_clip(self, clip: Clip) -> None:
-        self._clip = self._resources.enter_context(closing(clip))
+    def _connector(self) -> Callable[[], Feed]:
+        if pipeline := self._pipeline:
+            return partial(GStreamer, pipeline, live=True)
+        if remote := self._remote:
+            return partial(NetworkCamera, remote, loops=bool(self.live))
+        return partial(Webcam, device) if (device := self._webcam) else partial(StandIn, self._recording())
+
+    def _open_clip(self, recording: Recording) -> None:
+        self._clip = clip = self._resources.enter_context(closing(Clip(recording)))
         first = self._start(clip.frames())
         count = self.stream.opening_samples
         samples = (
-            opening(clip.path, count) if count else survey(clip.path, clip.rate, clip.stamp(first.frame))
+            opening(recording, count) if count else survey(recording, clip.rate, clip.stamp(first.frame))
         )
         self._samples = self._resources.enter_context(closing(samples))
         self._upright = Upright(Orientation.of(first.frame))
-        aspect = float(clip.stream.sample_aspect_ratio or 1)
-        self.stream.aspect = 1 / aspect if self._upright.orientation.transposed else aspect
+        self.stream.aspect = 1 / clip.aspect if self._upright.orientation.transposed else clip.aspect
         self.stream.rate, self.stream.length = clip.rate, clip.length
-
-    def _open_feed(self, feed: GStreamer | Webcam) -> None:
-        frames = feed.frames()
-        if self.is_live:
-            self._frames = self._newest = self._resources.enter_context(closing(Newest(frames, self.wake)))
-            self._resources.callback(feed.close)  # runs first, and so ends the thread's wait
-            if not self._newest.wait(TIME_TO_START):
-                self.notice("No frame has come yet. Still waiting; Ctrl-C ends the run.")
-        else:
-            self._resources.callback(feed.close)
-            self._resources.callback(frames.close)  # runs first: the child may be stuck on a full pipe
-            self._start(frames)
-        self.stream.rate, self.stream.aspect = feed.rate, feed.aspect
 
     def _start(self, frames: Iterator[Decoded]) -> Decoded:
         first = next(frames)
@@ -173,16 +167,18 @@ class Capture(Source):
         return first
 
     def _fill(self, frame: Frame, decoded: Decoded | None) -> bool:
-        if decoded is None:
-            return False
-        frame.time = decoded.time
-        frame.fields["_duration"] = decoded.duration
-        self._upright.copy(decoded.frame, frame.new_picture)
-        return True
+        if decoded:
+            self._upright.fill(frame, decoded)
+        return decoded is not None
 
     @property
     def _pipeline(self) -> Description | None:
         return Description(self.source) if self.source.startswith(SCHEMES) else None
+
+    @property
+    def _remote(self) -> Remote | None:
+        is_url = "://" in self.source and not self.source.startswith(SCHEMES) and " ! " not in self.source
+        return Remote(self.source, self.verify) if is_url or re.match(r"\w+://", self.source) else None
 
     @property
     def _webcam(self) -> str | None:
@@ -191,20 +187,21 @@ class Capture(Source):
         return self.source if self.source.startswith(("/dev/video", "/dev/v4l/")) else None
 
     def _listing(self) -> Listing | None:
-        if self.source.startswith((SAMPLE, *SCHEMES)) or self._webcam:
-            return None
-        if url := URL.search(self.source):
-            raise InputError(
-                f"{url[1]}:// sources are not supported yet. Give a file, or a pipeline such as "
-                f"'gst:uridecodebin uri={url[1]}://...'."
-            )
         if not self.source:
-            raise InputError("The source is empty. Give a video, an image, a folder of them or a webcam.")
-        return list_source(self.source)
+            raise InputError("The source is empty. Give a video, an image, a folder of them or a camera.")
+        if self.source.startswith((SAMPLE, *SCHEMES)) or self._webcam or self._remote:
+            return None
+        return None if mot.is_sequence(Path(self.source)) else list_source(self.source)
 
-    def _file(self) -> Path:
+    def _recording(self) -> Recording:
+        if remote := self._remote:
+            return Recording(remote.name, remote.open_file)
         if self.source.startswith(SAMPLE):
             from framewire.stages.sources.samples import fetch_sample  # loads the download code
 
-            return fetch_sample(self.source.removeprefix(SAMPLE))
-        return Path(self.source)
+            return video_file(fetch_sample(self.source.removeprefix(SAMPLE)))
+        if not mot.is_sequence(Path(self.source)):
+            return video_file(Path(self.source))
+        pictures, rate = mot.pictures(Path(self.source))
+        is_video = Path(pictures).suffix.lower() in VIDEO_SUFFIXES
+        return video_file(Path(pictures), rate) if is_video else numbered_images(pictures, rate)

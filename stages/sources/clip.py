@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice, pairwise
-from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import av
@@ -12,7 +11,7 @@ from framewire.core.cores import threads_per_process
 from framewire.core.errors import InputError
 from framewire.stages.sources.clock import Clock
 from framewire.stages.sources.damage import falls_short, is_stump, logged_errors
-from framewire.stages.sources.opening import DECODER_OPTIONS, check_size, open_video
+from framewire.stages.sources.opening import DECODER_OPTIONS, Recording, check_size, main_video
 
 Packet: TypeAlias = "av.Packet[Any]"
 
@@ -31,9 +30,13 @@ class Decoded(NamedTuple):
 class Clip:
     """An open video file."""
 
-    def __init__(self, path: Path):
-        self.path = path
-        self.container, self.stream = open_video(path)
+    def __init__(self, recording: Recording):
+        self.name, self.container = recording.name, recording.open()
+        try:
+            self.stream = main_video(self.container, self.name)
+        except InputError:
+            self.close()
+            raise
         self.decoder = self.stream.codec_context
         self.decoder.options = dict(DECODER_OPTIONS)
         self.decoder.thread_count = threads_per_process()
@@ -42,6 +45,9 @@ class Clip:
         # AVI stores no presentation times, and FFmpeg's guesses at them come out of order.
         self.has_pts = self.container.format.name != "avi"
         self.rate = float(self.stream.guessed_rate or self.stream.average_rate or 25)
+        if recording.rate:
+            self.tick, self.rate = self.tick * self.rate / recording.rate, recording.rate
+        self.aspect = float(self.stream.sample_aspect_ratio or 1)
         self.count = 0  # frames so far
         self.damaged_at: float | None = None  # about where the first fault was, in seconds
         self._time = 0.0
@@ -75,7 +81,7 @@ class Clip:
             stated = frame.duration * self.tick  # some formats state one tick, or none
             yield Decoded(frame, self._time, stated if stated * self.rate > 0.25 else 1 / self.rate)
         if not self.count:
-            raise InputError(f"{self.path} has no frame that can be decoded. Give a video file that plays.")
+            raise InputError(f"{self.name} has no frame that can be decoded. Give a video file that plays.")
 
     def stamp(self, item: "av.VideoFrame | Packet") -> float | None:
         ticks = item.pts if self.has_pts else item.dts
@@ -115,7 +121,7 @@ class Clip:
                     self._note_damage()
                 continue
             for frame in frames:
-                check_size(self.path, frame.width, frame.height)
+                check_size(self.name, frame.width, frame.height)
                 if frame.is_corrupt:
                     self._note_damage()
                 yield frame

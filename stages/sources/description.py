@@ -3,9 +3,9 @@
 import re
 import shlex
 from pathlib import PurePath
-from urllib.parse import unquote
 
 from framewire.core.errors import InputError
+from framewire.core.secrets import split_url, without_passwords
 
 # Jetson's elements keep pictures in NVMM memory, which nvvidconv copies out of.
 SHORTHANDS = {
@@ -19,12 +19,7 @@ SOURCE = re.compile(r"(\w+src|uri(?:decode|source)bin3?)(?:$|!)")
 # These give frames as fast as they are taken. Any other source is taken to keep its own time.
 FILE_SOURCES = {"filesrc", "multifilesrc", "splitfilesrc", "splitmuxsrc", "imagesequencesrc", "dataurisrc"}
 FILE_URL = re.compile(r"=(file://|https?://[^?]*\.(mp4|m4v|mov|mkv|webm|avi)($|\?))", re.IGNORECASE)
-SECRETS = (
-    r"://[^:]*:(.+)@",  # a URL's password
-    r"://([^:/]+)@",  # a token in place of a login
-    r"://[^?]*\?(.+)",  # a URL's query
-    r"(?i)^[\w-]*(?:pw|passw|passphrase|secret|token|key)[\w-]*=(.+)",
-)
+LOGIN = re.compile(r"(?i)\b(rtsps?|https?)://.*@.*")
 
 
 class Description:
@@ -39,7 +34,8 @@ class Description:
             )
         except ValueError as error:
             raise InputError(f"Cannot read the GStreamer pipeline: {error}. Check its quotes.") from None
-        words = [word for word in words if word.strip()]  # a line break after a backslash
+        # A blank word is a line break after a backslash.
+        words = [LOGIN.sub(lambda url: split_url(url[0]).full, word) for word in words if word.strip()]
         # A pipeline written for OpenCV ends in a sink, where ours goes.
         last_link = max((index for index, word in enumerate(words) if word == "!"), default=0)
         self.words = words[:last_link] if words[last_link + 1 : last_link + 2] == ["appsink"] else words
@@ -54,9 +50,16 @@ class Description:
         return not (self._sources <= FILE_SOURCES | {"videotestsrc"} or self._names_a_file)
 
     @property
+    def comes_in_bursts(self) -> bool:
+        return not self.keeps_time or any(".m3u8" in token for token in self._tokens)
+
+    @property
     def is_live(self) -> bool:
-        counted = any(re.match(r"num[-_]buffers=\d", token) for token in self._tokens)
-        return self.keeps_time or (self._sources == {"videotestsrc"} and not counted)
+        return self.keeps_time or (self._sources == {"videotestsrc"} and not self.is_counted)
+
+    @property
+    def is_counted(self) -> bool:
+        return any(re.match(r"num[-_]buffers=\d", token) for token in self._tokens)
 
     @property
     def _names_a_file(self) -> bool:
@@ -64,7 +67,4 @@ class Description:
 
     def without_secrets(self, text: str) -> str:
         """GStreamer quotes URLs and properties in its errors, whole or in parts."""
-        secrets = {found for word in self._tokens for form in SECRETS for found in re.findall(form, word)}
-        for secret in sorted(secrets | {unquote(secret) for secret in secrets}, key=len, reverse=True):
-            text = text.replace(secret, "***")
-        return text
+        return without_passwords(text, self._tokens)

@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
@@ -28,6 +29,19 @@ class Listing:
     images: list[str] = field(default_factory=list)
     videos: list[str] = field(default_factory=list)
     others: list[str] = field(default_factory=list)
+
+    def streams(self) -> dict[str, dict[str, str]]:
+        """A stream per video, with its options."""
+        # Stream names become folder names, and some file systems ignore case.
+        clips = [Path(name) for name in self.videos]
+        uses = Counter(name.lower() for clip in clips for name in (clip.stem, str(clip)))
+        streams = {
+            clip.stem if uses[clip.stem.lower()] == 1 else str(clip): {"source": str(self.root / clip)}
+            for clip in clips
+        }
+        if streams and self.images:  # as a stream of its own, the same source stands for its images alone
+            streams["images" if "images" not in streams else "images/"] = {}
+        return streams
 
 
 def list_source(source: str) -> Listing | None:

@@ -1,6 +1,9 @@
 """Opens a video file, or refuses it by name."""
 
 import stat
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,14 +27,29 @@ _LENIENT: dict[str, Any] = (
 )
 
 
-def open_video(path: Path) -> tuple[InputContainer, VideoStream]:
-    """The container, which the caller closes, and its main video stream."""
-    container = _open_container(path)
-    try:
-        return container, _video_stream(container, path)
-    except InputError:
-        container.close()
-        raise
+@dataclass(frozen=True)
+class Recording:
+    """Anything that is read as a video file is."""
+
+    name: str
+    open: Callable[[], InputContainer]
+    rate: float | None = None  # in place of its own
+
+
+def video_file(path: Path, rate: float | None = None) -> Recording:
+    return Recording(str(path), partial(_open_file, path), rate)
+
+
+def numbered_images(pattern: str, rate: float) -> Recording:
+    options = {"framerate": str(rate), "start_number_range": "100000"}
+    return Recording(pattern, partial(_open_local, pattern, options, format="image2"), rate)
+
+
+def open_input(url: str, options: dict[str, str], **settings: Any) -> InputContainer:
+    container: InputContainer = av.open(
+        url, "r", options=dict(DECODER_OPTIONS), container_options=options, **settings, **_LENIENT
+    )
+    return container
 
 
 def check_size(path: Path | str, width: int, height: int) -> None:
@@ -53,46 +71,47 @@ def check_file(path: Path) -> None:
         raise InputError(f"{path} is empty. Replace or remove it.")
 
 
-def _open_container(path: Path) -> InputContainer:
+def _open_file(path: Path) -> InputContainer:
     check_file(path)
+    container = _open_local(str(path), {})
+    kind = container.format.name
+    if kind in PLAYLISTS:
+        problem = "a playlist, not a video. Give the video file itself"
+    elif kind == "image2" or kind.endswith("_pipe"):
+        problem = "an image without the suffix of one. Save it as .jpg or .png"
+    else:
+        return container
+    container.close()
+    raise InputError(f"{path} is {problem}.")
+
+
+def _open_local(path: str, options: dict[str, str], **settings: Any) -> InputContainer:
     try:
         # The prefix makes "a:b.mp4" a file; the whitelist keeps whatever the file names off the network.
-        container: InputContainer = av.open(
-            f"file:{path}",
-            "r",
-            options=dict(DECODER_OPTIONS),
-            container_options={"protocol_whitelist": "file"},
-            **_LENIENT,
-        )
+        return open_input(f"file:{path}", options | {"protocol_whitelist": "file"}, **settings)
     except av.FFmpegError as error:
         raise InputError(
             f"{path} is not a video, or its header is damaged or missing ({error.strerror}). "
             "Give a video file that plays."
         ) from None
-    return container
 
 
 def unreadable(path: Path, error: OSError) -> InputError:
     return InputError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.")
 
 
-def _video_stream(container: InputContainer, path: Path) -> VideoStream:
-    kind = container.format.name
-    if kind in PLAYLISTS:
-        raise InputError(f"{path} is a playlist, not a video. Give the video file itself.")
-    if kind == "image2" or kind.endswith("_pipe"):
-        raise InputError(f"{path} is an image without the suffix of one. Save it as .jpg or .png.")
+def main_video(container: InputContainer, name: str) -> VideoStream:
     streams = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
     if not streams:
         what = "audio only" if container.streams.audio else "no video"
-        raise InputError(f"{path} holds {what}. Give a video file.")
+        raise InputError(f"{name} holds {what}. Give a video file.")
     decodable = [s for s in streams if s.codec_context is not None]
     if not decodable:
-        raise InputError(f"{path} uses a video codec that cannot be decoded here. Convert it to H.264 first.")
+        raise InputError(f"{name} uses a video codec that cannot be decoded here. Convert it to H.264 first.")
     stream = max(decodable, key=_prominence)
     if stream.codec_context.name in TEXT_CODECS:
-        raise InputError(f"{path} is text, not a video. Give a video file.")
-    check_size(path, stream.codec_context.width, stream.codec_context.height)
+        raise InputError(f"{name} is text, not a video. Give a video file.")
+    check_size(name, stream.codec_context.width, stream.codec_context.height)
     return stream
 
 

@@ -44,10 +44,14 @@ class Caps:
 
     def frame(self, buffer: memoryview) -> av.VideoFrame:
         """In GStreamer's I420, each row is rounded up to 4 bytes, and the height up to even."""
-        frame = av.VideoFrame(self.width, self.height, "yuv420p")
+        packed = not (self.width % 8 or self.height % 2) and 2 * len(buffer) == 3 * self.width * self.height
+        if packed:  # so a frame that is dropped was never copied
+            frame = av.VideoFrame.from_numpy_buffer(np.asarray(buffer).reshape(-1, self.width), "yuv420p")
+        else:
+            frame = av.VideoFrame(self.width, self.height, "yuv420p")
         frame.colorspace, frame.color_range = self._matrix, self._range
         offset = 0
-        for index, plane in enumerate(frame.planes):
+        for index, plane in enumerate(() if packed else frame.planes):
             stride = plane.width + -plane.width % 4
             if len(buffer) < offset + stride * plane.height:
                 raise InputError("The GStreamer pipeline gives parts of pictures. Add rawvideoparse to it.")
@@ -79,5 +83,5 @@ def _messages(pipe: IO[bytes]) -> Iterator[tuple[int, int, memoryview]]:
         fragments.append(pipe.read(size))
         if marker & MARKER and len(fragments[-1]) == size:
             if not event:
-                yield stamp, flags, memoryview(b"".join(fragments))
+                yield stamp, flags, memoryview(bytearray().join(fragments))
             fragments = []

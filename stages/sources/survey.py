@@ -8,11 +8,11 @@ import math
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
 from itertools import chain, islice
-from pathlib import Path
 
 import av
 
 from framewire.stages.sources.clip import Clip, Decoded, Packet
+from framewire.stages.sources.opening import Recording
 
 FRAMES_PER_SAMPLE = 50
 FEWEST, MOST = 3, 32
@@ -23,14 +23,14 @@ OPENING, SHORTEST_STEP = 600, 4  # frames
 MOST_SCANNED = 3000  # packets read without decoding, in search of a keyframe or of the clip's length
 
 
-def survey(path: Path, rate: float, origin: float | None) -> Generator[Decoded, None, None]:
+def survey(recording: Recording, rate: float, origin: float | None) -> Generator[Decoded, None, None]:
     """Samples in time order. `origin` is the timestamp of the clip's first frame, if it has one."""
-    with closing(Clip(path)) as clip:
-        duration = clip.duration or _scanned_length(path) / rate
+    with closing(Clip(recording)) as clip:
+        duration = clip.duration or _scanned_length(recording) / rate
         wanted = min(max(round(duration * rate / FRAMES_PER_SAMPLE), FEWEST), MOST)
         budget = min(duration * rate * DECODED_SHARE, MOST_DECODED)
         gap = min(SHORTEST_GAP, duration / (FEWEST + 1)) - 1e-6
-        starts = [0.0] if origin is None else _starts(path, origin, duration, wanted, gap)
+        starts = [0.0] if origin is None else _starts(recording, origin, duration, wanted, gap)
         # With no presentation times, a frame's time is known only by counting those before it.
         if clip.has_pts and origin is not None and gap * rate > 4:
             clip.decoder.skip_frame = "NONREF"
@@ -53,23 +53,23 @@ def survey(path: Path, rate: float, origin: float | None) -> Generator[Decoded, 
                     return
 
 
-def opening(path: Path, count: int) -> Generator[Decoded, None, None]:
+def opening(recording: Recording, count: int) -> Generator[Decoded, None, None]:
     """The first frame and others at even steps, whatever the keyframes. It decodes all the frames between."""
-    with closing(Clip(path)) as clip:
-        length = min(clip.length or _scanned_length(path), OPENING)
+    with closing(Clip(recording)) as clip:
+        length = min(clip.length or _scanned_length(recording), OPENING)
         step = max(math.ceil(length / count), SHORTEST_STEP)
         yield from islice(clip.frames(), 0, length, step)
 
 
-def _scanned_length(path: Path) -> int:
-    with closing(Clip(path)) as clip:
+def _scanned_length(recording: Recording) -> int:
+    with closing(Clip(recording)) as clip:
         return sum(1 for _ in islice(clip.packets(), MOST_SCANNED))
 
 
-def _starts(path: Path, origin: float, duration: float, count: int, gap: float) -> list[float]:
+def _starts(recording: Recording, origin: float, duration: float, count: int, gap: float) -> list[float]:
     """Times to seek to, spread over the clip, that each lead to a keyframe of their own."""
     starts, last = [0.0], 0.0
-    with closing(Clip(path)) as clip:
+    with closing(Clip(recording)) as clip:
         for index in range(1, count):
             start = 0.98 * duration * index / (count - 1)  # a seek to the very end can fail
             key = next(_packets_from(clip, origin + start), None)

@@ -1,6 +1,5 @@
 """Copies a decoded frame into a picture, the way up that a player shows it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import av
@@ -11,9 +10,9 @@ from av.video.reformatter import ColorRange, VideoReformatter
 from numpy.lib.stride_tricks import as_strided
 
 from framewire.core.arrays import Array
-from framewire.core.picture import Colour, Picture
-
-NewPicture = Callable[[tuple[int, ...], Colour], Picture]
+from framewire.core.picture import Colour
+from framewire.pipeline.frame import Frame
+from framewire.stages.sources.clip import Decoded
 
 # Codes of ITU-T H.273.
 UNSPECIFIED = 2
@@ -55,7 +54,8 @@ class Upright:
         self.orientation = orientation
         self._scaler = VideoReformatter()
 
-    def copy(self, frame: av.VideoFrame, new_picture: NewPicture) -> None:
+    def fill(self, blank: Frame, decoded: Decoded) -> None:
+        frame, blank.time, blank.fields["_duration"] = decoded
         width, height = frame.width, frame.height
         if self.orientation.transposed:
             width, height = height, width
@@ -65,11 +65,11 @@ class Upright:
         if width % 2 or height % 2 or not layout.startswith(("yuv420p", "yuvj420p", "nv12", "nv21")):
             image = self._scaler.reformat(frame, format="bgr24", interpolation="BICUBIC", threads=1)
             colour = Colour(primaries=colour.primaries, transfer=colour.transfer)
-            self.orientation.copy(image.to_ndarray(), new_picture((height, width, 3), colour).data)
+            self.orientation.copy(image.to_ndarray(), blank.new_picture((height, width, 3), colour).data)
             return
         if layout not in ("yuv420p", "yuvj420p"):
             frame = self._scaler.reformat(frame, format="yuv420p", dst_color_range=colour.range, threads=1)
-        picture = new_picture((height * 3 // 2, width), colour)
+        picture = blank.new_picture((height * 3 // 2, width), colour)
         for plane, target in zip(frame.planes, picture.planes(), strict=True):
             self.orientation.copy(plane_view(plane), target)
 

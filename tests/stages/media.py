@@ -7,7 +7,9 @@ from contextlib import closing
 import numpy as np
 
 from framewire.pipeline.frame import Frame
+from framewire.pipeline.stage import Break
 from framewire.stages.sources.capture import Capture
+from tests.support import wait_for
 
 
 def ffmpeg(*arguments):
@@ -43,11 +45,49 @@ def drain(read):
     return frames
 
 
-def capture(path):
+def capture(path, **options):
     """The stage after it has read the whole file, and the frames."""
-    with closing(Capture(source=str(path))) as stage:
+    with closing(Capture(source=str(path), **options)) as stage:
         stage.setup()
         return stage, drain(stage.read)
+
+
+class Viewer:
+    """Reads a live source as the runtime does, and keeps its frames and events."""
+
+    def __init__(self, source, **options):
+        self.stage = Capture(source=str(source), **options)
+        self.frames, self.events, self.breaks = [], [], 0
+
+    def __enter__(self):
+        self.stage.setup()
+        return self
+
+    def __exit__(self, *_):
+        self.stage.close()
+
+    def step(self):
+        wait_for(lambda: self.stage.ready)
+        try:
+            assert self.stage.read(frame := Frame())
+            self.frames.append(frame)
+        except Break:
+            self.breaks += 1
+        self.events += frame.events
+
+    def watch(self, count):
+        """The next frames."""
+        first = len(self.frames)
+        while len(self.frames) < first + count:
+            self.step()
+        return self.frames[first:]
+
+    def until(self, kind):
+        """The data of the next such event."""
+        first = len(self.events)
+        while not (found := [event for event in self.events[first:] if event["type"] == kind]):
+            self.step()
+        return found[0]["data"]
 
 
 def difference(a, b):

@@ -1,6 +1,7 @@
 import os
 import select
 import socket
+from contextlib import closing
 import struct
 
 import av
@@ -9,7 +10,7 @@ import pytest
 
 from framewire.core.errors import InputError
 from framewire.stages.sources.capture import Capture
-from tests.stages.media import capture, difference, ffmpeg, make_clip, probe, shown
+from tests.stages.media import capture, difference, drain, ffmpeg, make_clip, probe, shown
 
 AWKWARD = [
     *("bbb_800x640_768kbps_30fps_avc_2b_firstpts_10_sec.mp4", "bear-vp9-odd-dimensions.webm", "bt601.mov"),
@@ -205,10 +206,20 @@ def test_pictures_past_the_limit_are_refused(tmp_path):
     assert "8192" in refusal(make_clip(tmp_path / "wide.mkv", "-c:v ffv1", 0.04, "8200x16"))
 
 
-def test_urls_are_refused_with_no_password():
-    source = "rtsp://admin:hunter2@127.0.0.1:1/live"
-    assert refusal(source).startswith("rtsp:// sources are not supported")
-    assert "hunter2" not in refusal(source) + Capture(source=source).title
+@pytest.mark.parametrize("pictures", ["img1/%06d.jpg", "video.mp4"])
+def test_a_mot_sequence_is_one_video_at_its_own_rate(tmp_path, pictures):
+    folder = tmp_path / "100% a.b"
+    (folder / "img1").mkdir(parents=True)
+    (folder / "seqinfo.ini").write_text("[Sequence]\nframeRate=10\nseqLength=25\n")
+    make_clip(f"{str(folder).replace('%', '%%') if '%' in pictures else folder}/{pictures}")
+    with closing(Capture(source=str(folder))) as stage:
+        assert (stage.streams(), stage.prepare(), stage.title) == ({}, {}, "100% a.b")
+        stage.setup()
+        assert (stage.stream.rate, stage.stream.length, stage.stream.stills) == (10, 25, False)
+        samples, frames = drain(stage.read_sample), drain(stage.read)
+    assert [frame.time for frame in frames] == pytest.approx(np.arange(25) / 10)
+    assert len(samples) > 2
+    assert all(difference(sample.image, frames[round(sample.time * 10)].image) == 0 for sample in samples)
 
 
 @pytest.mark.parametrize("name", ["list.mp4", "list.m3u8"])

@@ -17,7 +17,7 @@ from framewire.core.errors import InputError, RunError
 from framewire.stages.sources.capture import Capture
 from framewire.stages.sources.description import Description
 from framewire.stages.sources.payload import PAYLOADER, read_frames
-from tests.stages.media import capture, difference, ffmpeg, make_clip, probe, shown
+from tests.stages.media import Viewer, capture, difference, ffmpeg, make_clip, probe, shown
 from tests.support import framewire, has_lines, lines, living, start, summary, wait_for, write_graph
 
 CAMERA = "gst:videotestsrc is-live=true pattern=black ! video/x-raw,width=320,height=240,framerate=100/1"
@@ -44,8 +44,13 @@ def slow_run(tmp_path, source):
     return "run", write_graph(tmp_path, stages), "--source", source, "--out", tmp_path / "out"
 
 
+def is_launcher(process):
+    with suppress(psutil.NoSuchProcess):
+        return "launcher.py" in "".join(process.cmdline())
+
+
 def launchers(process):
-    return [child for child in psutil.Process(process.pid).children(True) if "gst-launch" in child.name()]
+    return [child for child in psutil.Process(process.pid).children(True) if is_launcher(child)]
 
 
 @pytest.mark.parametrize(
@@ -123,9 +128,9 @@ def test_a_stream_cut_anywhere_gives_its_whole_frames(payload, missing):
     ("pipeline", "words"),
     [
         ("nosuchsrc", 'no element "nosuchsrc". Check the name'),
-        ("filesrc location=/no/such ! decodebin", 'filesrc0: Resource not found. No such file "/no/such".'),
+        ("filesrc location=/no/such ! decodebin", 'Resource not found. No such file "/no/such".'),
         ("videotestsrc ! fakesink", "must end in decoded video"),
-        ("videotestsrc num-buffers=9 ! identity error-after=3", "failed after 2 frames: identity0: Failed"),
+        ("videotestsrc num-buffers=9 ! identity error-after=3", "failed after 2 frames: Failed"),
         ("videotestsrc num-buffers=0", "gave no frames"),
         ("videotestsrc ! video/x-raw,width=8200,height=16", "the limit is 8192"),
         (
@@ -162,12 +167,12 @@ def test_no_password_reaches_the_output(tmp_path):
     command = slow_run(tmp_path, "gst:filesrc location=rtsp://admin:hunter2@camera/ ! decodebin")
     done = framewire(*command)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
-    assert "admin:***@camera" in done.stderr
+    assert "://***@camera" in done.stderr
     assert "hunter2" not in done.stderr + done.stdout
     # Beside a stream that runs, the failure is kept in the summaries too.
     done = framewire(*command, "--source", "gst:videotestsrc num-buffers=2")
     summaries = "".join(path.read_text() for path in tmp_path.rglob("summary.json"))
-    assert "admin:***@camera" in summaries
+    assert "://***@camera" in summaries
     assert "hunter2" not in done.stderr + done.stdout + summaries
 
 
@@ -216,3 +221,16 @@ def test_a_silent_pipeline_dies_with_a_killed_run(tmp_path):
     process.kill()
     process.communicate()
     wait_for(lambda: not living(found), 10)
+
+
+def test_a_live_pipeline_is_started_again_when_it_dies_or_stalls_but_a_mistake_ends_it(monkeypatch):
+    monkeypatch.setattr("framewire.stages.sources.live.STALL", 0.5)
+    with Viewer(CAMERA) as viewer:
+        for fault, cause in (signal.SIGKILL, "status -9"), (signal.SIGSTOP, "stalled"):
+            viewer.watch(5)
+            launchers(psutil.Process())[0].send_signal(fault)
+            assert cause in viewer.until("outage")["cause"]
+            viewer.until("recovered")
+    wait_for(lambda: not living(launchers(psutil.Process())))
+    with Viewer("gst:nosuchsrc") as viewer, pytest.raises(InputError, match="no element"):
+        viewer.watch(1)

@@ -1,0 +1,103 @@
+"""The cameras that FFmpeg reads: on the network, and through Video4Linux."""
+
+import time
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+
+import av
+from av.container import InputContainer
+from av.video.stream import VideoStream
+
+from framewire.core.errors import InputError
+from framewire.stages.sources.clip import Decoded, Packet
+from framewire.stages.sources.connection import Arrival, Connection
+from framewire.stages.sources.feed import Outage
+from framewire.stages.sources.network import Remote
+from framewire.stages.sources.opening import Recording, open_input
+from framewire.stages.sources.stand_in import play
+
+LONGEST_SEGMENT = 15.0  # seconds
+HASTE = 1.1  # HLS is played a little fast, so that any delay wears off
+
+
+class Finite(InputError):
+    """The address holds a recording."""
+
+
+class NetworkCamera(Connection):
+    def __init__(self, remote: Remote, loops: bool):
+        super().__init__()
+        self._remote, self._loops = remote, loops
+        self._is_hls, self._due = False, 0.0
+
+    def frames(self) -> Generator[Decoded, None, None]:
+        try:
+            yield from super().frames()
+        except Finite:
+            if not self._loops:
+                raise
+            yield from play(Recording(self._remote.name, self._remote.open_file), self)
+
+    def open(self) -> InputContainer:
+        container = self._remote.open_live()
+        self._is_hls = container.format.name == "hls"
+        if self._remote.is_finite(container):
+            container.close()
+            # A camera that stops may end its playlist, and start a new one later.
+            raise (Outage if self._is_hls and not self._loops else Finite)(
+                f"{self._remote.name} has an end, so it is no camera. Set capture's `live` to false to read "
+                "it as a file, or to true to play it again and again."
+            )
+        return container
+
+    def packets(self, container: InputContainer, stream: VideoStream) -> Iterator[Packet]:
+        if self._is_hls:
+            self.most_behind = LONGEST_SEGMENT
+        seen = False
+        for packet in container.demux(stream):
+            # The playlist of a camera that has stopped still offers its last segment.
+            if self._is_hls and packet.is_keyframe:
+                key = packet.pts, hash(bytes(packet))
+                if not (seen := key in self._remote.played):
+                    self._remote.played.append(key)
+            if not seen:
+                yield packet
+
+    def pause(self, arrival: Arrival) -> None:
+        """HLS comes a segment at a time, of which all but the last frame would be dropped."""
+        if self._is_hls:
+            now = time.monotonic()
+            self.grace = max(self.grace, now - arrival.at)  # about a segment
+            self._due = max(self._due + 1 / self.rate / HASTE, now - 0.1)
+            self.stopped.wait(self._due - now)
+
+
+class Webcam(Connection):
+    def __init__(self, device: str):
+        super().__init__()
+        self._device = device
+
+    def open(self) -> InputContainer:
+        try:
+            return open_device(self._device)
+        except av.FFmpegError as error:
+            fix = "Check that it is plugged in and free; `framewire doctor` lists the cameras."
+            if isinstance(error, PermissionError):
+                fix = "Add your user to the `video` group, and log in again."
+            raise Outage(f"Cannot read the webcam {self._device}: {error.strerror}. {fix}") from None
+
+    def packets(self, container: InputContainer, stream: VideoStream) -> Iterator[Packet]:
+        for packet in container.demux(stream):
+            own = av.Packet(
+                packet.size
+            )  # the driver's memory goes with the device, and a frame may outlast it
+            own.update(bytes(packet))
+            own.pts, own.dts, own.is_keyframe = packet.pts, packet.dts, packet.is_keyframe
+            yield own
+
+
+def open_device(device: str) -> InputContainer:
+    # Uncompressed, most USB cameras give only a few frames a second at their larger sizes.
+    with suppress(av.FFmpegError):
+        return open_input(device, {"input_format": "mjpeg"}, format="v4l2")
+    return open_input(device, {}, format="v4l2")

@@ -1,0 +1,189 @@
+"""One connection to a camera that FFmpeg reads.
+
+A thread of its own takes packets as they come, so none waits in a socket or a driver, where its age could not
+be known. If decoding falls behind, it goes on from the next key frame that arrives.
+"""
+
+import threading
+import time
+from abc import abstractmethod
+from collections import deque
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+from itertools import pairwise
+from statistics import median
+from typing import NamedTuple
+
+import av
+from av.container import Flags, InputContainer
+from av.video.stream import VideoStream
+
+from framewire.stages.sources.clip import Decoded, Packet
+from framewire.stages.sources.feed import Feed, Outage
+from framewire.stages.sources.opening import DECODER_OPTIONS, check_size, main_video
+
+# All in seconds.
+TRY_AGAIN_AFTER = 2.5  # beside an attempt that has had no answer: it may be slow, or may never have one
+KEY_FRAME_WAIT = 30.0
+MOST_PACKETS, MOST_ATTEMPTS, RATE_PACKETS = 2000, 4, 6
+NO_TIMESTAMPS = {"mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc"}  # FFmpeg makes theirs up
+
+
+class Arrival(NamedTuple):
+    packet: Packet
+    at: float
+    after_gap: bool  # those before it were skipped
+
+
+class Connection(Feed):
+    most_behind = 0.1  # seconds
+    grace = 0.0  # seconds of silence that are usual, and so add to the patience
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._changed = threading.Condition()
+        self._arrivals: deque[Arrival] = deque()
+        self._stream: VideoStream | None = None
+        self._has_clock = True
+        self._stamps: list[float] = []  # the first few
+        self._end: Exception | None = None
+        self._decoded = threading.Event()
+
+    @abstractmethod
+    def open(self) -> InputContainer:
+        """Raises Outage."""
+
+    def packets(self, container: InputContainer, stream: VideoStream) -> Iterator[Packet]:
+        return container.demux(stream)
+
+    def pause(self, arrival: Arrival) -> None:
+        """Called before each packet is decoded."""
+
+    def frames(self) -> Generator[Decoded, None, None]:
+        try:
+            yield from self._decode(self._connect())
+        finally:
+            self._finish(Outage("The camera was given up."))
+            with self._changed:
+                self.dropped += len(self._arrivals)
+                self._arrivals.clear()
+            self._decoded.set()
+
+    def close(self) -> None:
+        super().close()
+        self._finish(Outage("The camera was closed."))
+
+    def _connect(self) -> VideoStream:
+        with self._changed:
+            for attempt in range(MOST_ATTEMPTS):
+                threading.Thread(target=self._receive, args=(attempt == 0,), daemon=True).start()
+                if self._changed.wait_for(lambda: self._stream or self._end, TRY_AGAIN_AFTER):
+                    break
+            if (
+                not self._changed.wait_for(lambda: self._stream or self._end, self.patience)
+                or not self._stream
+            ):
+                raise self._end or Outage("The camera does not answer.")
+            # The header's rate is often missing or made up.
+            self._changed.wait_for(lambda: len(self._stamps) > 1 or self._end, self.patience)
+            self._changed.wait_for(lambda: len(self._stamps) == RATE_PACKETS or self._end, 0.5)
+            stated = float(self._stream.guessed_rate or 0) if self._has_clock else 0
+            steps = [later - earlier for earlier, later in pairwise(sorted(set(self._stamps)))]
+            measured = min(max(1 / median(steps), 0.1), 240) if steps else self.rate
+            self.rate = stated if abs(stated / measured - 1) < 0.2 else round(measured, 2)
+            return self._stream
+
+    def _receive(self, decides: bool) -> None:
+        """The first attempt's failure is the feed's. The first to open is read."""
+        try:
+            with self.open() as container:
+                stream = main_video(container, "The camera's stream")
+                with self._changed:
+                    if self._stream or self._end:
+                        return
+                    self._stream, self._has_clock = stream, container.format.name not in NO_TIMESTAMPS
+                    self._changed.notify()
+                container.flags &= ~Flags.gen_pts.value  # it reads ahead
+                cause = "it ended the stream"
+                try:
+                    self._queue(self.packets(container, stream), float(stream.time_base or 0))
+                except av.FFmpegError as error:
+                    cause = str(error.strerror)
+                except Exception as error:
+                    self._finish(error)
+                self._finish(Outage(f"The camera stopped: {cause}."))
+                self._decoded.wait()  # the decoder needs its container
+        except Exception as error:
+            if decides and not self._stream:
+                self._finish(error)
+
+    def _queue(self, packets: Iterator[Packet], tick: float) -> None:
+        arrivals = self._arrivals
+        for packet in packets:
+            now = time.monotonic()
+            with self._changed:
+                if self._end:
+                    return
+                if not packet.size:
+                    continue
+                if len(self._stamps) < RATE_PACKETS and (packet.dts is not None or not self._has_clock):
+                    self._stamps.append((packet.dts or 0) * tick if self._has_clock else now)
+                behind = bool(arrivals) and packet.is_keyframe and now - arrivals[0].at > self.most_behind
+                if skips := behind or len(arrivals) >= MOST_PACKETS:
+                    self.dropped += len(arrivals)
+                    arrivals.clear()
+                arrivals.append(Arrival(packet, now, skips))
+                self._changed.notify()
+
+    def _finish(self, end: Exception) -> None:
+        with self._changed:
+            self._end = self._end or end
+            self._changed.notify()
+
+    def _take(self) -> Arrival:
+        with self._changed:
+            if not self._changed.wait_for(lambda: self._arrivals or self._end, self.patience + self.grace):
+                raise Outage("The camera has stalled: it is connected, and sends nothing.")
+            if self._end and (len(self._arrivals) < 2 or self.stopped.is_set()):  # the last may be cut short
+                raise self._end
+            return self._arrivals.popleft()
+
+    def _decode(self, stream: VideoStream) -> Iterator[Decoded]:
+        decoder = stream.codec_context
+        decoder.options, decoder.thread_count = dict(DECODER_OPTIONS), 1  # each thread holds a frame back
+        tick, is_jpeg = float(stream.time_base or 0), decoder.name == "mjpeg"
+        whole, shown_at = False, time.monotonic()  # whether all since the last key frame was decoded
+        inside = 0  # frames that the decoder owes
+        try:
+            while True:
+                packet, at, after_gap = arrival = self._take()
+                if at - shown_at > KEY_FRAME_WAIT:
+                    raise Outage("The camera sends nothing that can be decoded.")
+                if after_gap or not whole:
+                    decoder.flush_buffers()
+                    self._drop(inside)
+                    whole, inside = packet.is_keyframe, 0
+                whole, inside = whole and not (packet.is_corrupt or (is_jpeg and _is_cut(packet))), inside + 1
+                self.pause(arrival)
+                frames, decoding, whole = [], whole, False
+                with suppress(av.FFmpegError):
+                    frames = decoder.decode(packet) if decoding else []
+                    whole = decoding and not any(frame.is_corrupt for frame in frames)
+                for frame in frames if whole and not (self._end and not self._arrivals) else ():
+                    check_size("The camera's picture", frame.width, frame.height)
+                    self.aspect = float(decoder.sample_aspect_ratio or 1)
+                    shown_at, inside = at, max(inside - 1, 0)
+                    stamp = (frame.pts or 0) * tick if self._has_clock else at
+                    yield Decoded(frame, stamp, 1 / self.rate)
+        finally:
+            self._drop(inside)
+
+    def _drop(self, count: int) -> None:
+        with self._changed:
+            self.dropped += count
+
+
+def _is_cut(jpeg: Packet) -> bool:
+    """The decoder would fill in the rest and say nothing."""
+    data = bytes(jpeg)
+    return data.rfind(b"\xff\xd9") < data.rfind(b"\xff\xda")  # the end of the image, and the start of a scan

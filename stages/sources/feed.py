@@ -1,0 +1,38 @@
+"""What every kind of live input has in common: one connection's frames, and how it fails."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Generator
+
+from framewire.core.errors import InputError
+from framewire.stages.sources.clip import Decoded
+
+TIME_TO_CONNECT = 10.0  # seconds
+
+
+class Outage(InputError):
+    """A failure that may pass, so that a live stream tries again."""
+
+
+class WrongLogin(Outage):
+    def __init__(self) -> None:
+        super().__init__("The camera refuses the login (unauthorized): wrong user name or password.")
+
+
+class Feed(ABC):
+    """Making one does nothing. Its work is in `frames`, on the thread that calls that."""
+
+    rate, aspect = 25.0, 1.0  # the camera's from the first frame on
+    dropped = 0  # frames that arrived and were not given
+    patience = TIME_TO_CONNECT  # seconds of silence that make an outage
+
+    def __init__(self) -> None:
+        self.stopped = threading.Event()
+
+    @abstractmethod
+    def frames(self) -> Generator[Decoded, None, None]:
+        """Returns only at a proper end. The times may start anywhere, and jump."""
+
+    def close(self) -> None:
+        """From any thread, and at once: makes `frames` end soon."""
+        self.stopped.set()
