@@ -1,101 +1,58 @@
-"""Encodes pictures as H.264 in an MP4 file that plays however the run ends."""
+"""An MP4 file that plays however the run ends."""
 
 import math
-from fractions import Fraction
+from contextlib import closing
+from datetime import datetime, timezone
+from pathlib import Path
 
 import av
-import cv2
-import numpy as np
-from av.video.reformatter import ColorRange, VideoReformatter
 
-from framewire.core.cores import threads_per_process
-from framewire.core.picture import Picture
+from framewire.pipeline.frame import Frame
+from framewire.pipeline.stage import Stream
+from framewire.stages.sinks.encoder import Encoder
 from framewire.stages.sinks.output import OutputFile
 
-TICKS = 90_000  # a second
-BT601 = 6  # AVCOL_SPC_SMPTE170M
-
-# Each frame is a fragment, on disk as soon as the next arrives. Closing makes an ordinary MP4 of them.
-MUXER = {
-    "movflags": "hybrid_fragmented+frag_every_frame+empty_moov+default_base_moof",
-    "flush_packets": "1",
-}
-# A fixed quantiser spares x264 the half-size analysis of each frame that rate control needs. Finer
-# keyframes cost little, and a still background keeps their detail.
-ENCODER = {"preset": "ultrafast", "tune": "zerolatency", "x264-params": "ipratio=2"}
+# Each frame is a fragment, on disk as soon as the next arrives.
+FRAGMENTS = "frag_every_frame+empty_moov+default_base_moof"
 BUFFER = 1 << 22  # bytes; a fragment that fits goes out in one write
 
 
 class Mp4Writer:
-    """The first picture sets the size and the colour tags. The range is limited, as all players expect."""
+    """Starts at 0 with `first`. Closing makes an ordinary MP4 of the fragments, unless it is `endless`:
+    that takes an index, which the muxer would keep in memory."""
 
-    def __init__(self, file: OutputFile, first: Picture, rate: float, aspect: float):
-        self._file = file
-        self._size = first.width + first.width % 2, first.height + first.height % 2
-        matrix = first.colour.matrix if first.is_yuv else BT601
-        self._colour = first.colour._replace(matrix=matrix, range=int(ColorRange.MPEG))
-        self._scaler = VideoReformatter()
-        self._pts = -1
-        self._container = av.open(file, "w", format="mp4", container_options=MUXER, buffer_size=BUFFER)
-        self._stream = self._container.add_stream(
-            "libx264",
-            Fraction(rate).limit_denominator(1001) or Fraction(1),
-            ENCODER | {"qp": str(_quantiser(*self._size))},
-        )
-        encoder = self._stream.codec_context
-        encoder.width, encoder.height = self._size
-        encoder.pix_fmt = "yuv420p"
-        encoder.time_base = self._stream.time_base = Fraction(1, TICKS)
-        encoder.sample_aspect_ratio = Fraction(aspect).limit_denominator(4096)
-        encoder.colorspace, encoder.color_range, encoder.color_primaries, encoder.color_trc = self._colour
-        encoder.thread_count = threads_per_process()
+    def __init__(self, path: Path, first: Frame, stream: Stream, endless: bool):
+        self._path, self._file = path, OutputFile(path)
+        self._start = self.time = first.time
+        self._frames = 0
+        flags = f"{FRAGMENTS}+{'skip_trailer' if endless else 'hybrid_fragmented'}"
+        muxer = {"movflags": flags, "flush_packets": "1"}
+        self._container = av.open(self._file, "w", "mp4", container_options=muxer, buffer_size=BUFFER)
+        self._container.metadata["comment"] = f"frame={first.number} time={first.time:.6f}"
+        if wall_time := first.fields.get("wall_time"):
+            self._container.metadata["creation_time"] = datetime.fromtimestamp(
+                wall_time, timezone.utc
+            ).isoformat()
+        # A fixed quantiser spares x264 the half-size analysis of each frame that rate control needs. Finer
+        # keyframes cost little, and a still background keeps their detail.
+        options = {"qp": str(_quantiser(*first.size)), "x264-params": "ipratio=2"}
+        self._encoder = Encoder(self._container, first.pixels, stream, options)
 
-    def write(self, picture: Picture, time: float, duration: float) -> None:
-        frame = self._conformed(picture)
-        frame.pts = self._pts = max(round(time * TICKS), self._pts + 1)
-        frame.time_base = Fraction(1, TICKS)
-        # With zerolatency the encoder holds nothing back, so the packet is this frame's.
-        for packet in self._stream.encode(frame):
-            packet.duration = max(round(duration * TICKS), 1)
-            self._container.mux(packet)
+    def write(self, frame: Frame, duration: float) -> None:
+        """If it raises RunError, this frame and the one before are lost."""
+        self._encoder.write(frame.pixels, frame.time - self._start, duration)
         self._file.commit()
+        self.time = frame.time
+        self._frames += 1
 
     def close(self) -> None:
-        self._container.close()
-        self._file.commit()
-
-    def _conformed(self, picture: Picture) -> av.VideoFrame:
-        """The picture in the video's size and colours."""
-        if (picture.width, picture.height) != self._size:
-            picture = _fitted(picture, *self._size)
-        elif picture.is_yuv and picture.colour.matrix == self._colour.matrix:
-            return (_limited(picture) if picture.colour.range == ColorRange.JPEG else picture).to_av()
-        frame = Picture(picture.bgr()).to_av()
-        frame.colorspace = self._colour.matrix
-        return self._scaler.reformat(frame, format="yuv420p", dst_color_range=ColorRange.MPEG, threads=1)
+        with closing(self._file):
+            self._container.close()
+            if self._file.failed and self._frames < 2:
+                self._path.unlink(missing_ok=True)  # it has no frame, so would not play
+            self._file.commit()
 
 
 def _quantiser(width: int, height: int) -> int:
     """Finer for a small picture, which is cheap and is watched enlarged: 23 at 240p, 30 at 1080p."""
     return min(max(round(30 + 1.5 * math.log2(width * height / (1920 * 1080))), 20), 30)
-
-
-def _limited(picture: Picture) -> Picture:
-    """Full-range YUV in the limited range."""
-    data, rows = np.empty_like(picture.data), picture.height
-    cv2.convertScaleAbs(picture.data[:rows], data[:rows], 219 / 255, 16)
-    cv2.convertScaleAbs(picture.data[rows:], data[rows:], 224 / 255, 128 * (1 - 224 / 255))
-    return Picture(data, picture.colour._replace(range=int(ColorRange.MPEG)))
-
-
-def _fitted(picture: Picture, width: int, height: int) -> Picture:
-    """An odd side gains a copy of its last line. Any other size is scaled to fit, between black bars."""
-    if (width - picture.width, height - picture.height) in ((0, 1), (1, 0), (1, 1)):
-        image, border = picture.bgr(), cv2.BORDER_REPLICATE
-    else:
-        scale = min(width / picture.width, height / picture.height)
-        size = max(round(picture.width * scale), 1), max(round(picture.height * scale), 1)
-        image, border = picture.bgr(size), cv2.BORDER_CONSTANT
-    spare_y, spare_x = height - image.shape[0], width - image.shape[1]
-    top, left = spare_y // 2, spare_x // 2
-    return Picture(cv2.copyMakeBorder(image, top, spare_y - top, left, spare_x - left, border))

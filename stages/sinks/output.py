@@ -102,8 +102,12 @@ class Disk:
             if not self.stream.live:
                 raise
             if not self.paused:
-                cause = str(error).partition(". Check ")[0]
-                stage.notice(f"{cause}. Recording is paused until there is room; analysis goes on.")
+                # The same words from every stage, so that the user is told once.
+                cause = getattr(error.__context__, "strerror", error)
+                stage.notice(
+                    f"Cannot write in {self.stream.folder}: {cause}. "
+                    "Recording is paused until there is room; analysis goes on."
+                )
             stage.totals["recording_paused"] = True
             self._next_try = time.monotonic() + RETRY
         if amount:

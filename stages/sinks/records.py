@@ -1,14 +1,14 @@
 """The `records` stage: `frames.jsonl`, `events.jsonl` and `tracks.txt`."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from framewire.core.detections import Detections
 from framewire.pipeline.frame import Frame
-from framewire.pipeline.stage import Stage
-from framewire.stages.sinks.output import OutputFile
+from framewire.stages.sinks.output import Disk, LineFile
 from framewire.stages.sinks.plain import plain, rows
+from framewire.stages.sinks.segments import Segmented, Segments
 
 FRAMES, EVENTS, TRACKS = "frames.jsonl", "events.jsonl", "tracks.txt"
 FIRST_COLUMNS = ("id", "label", "score", "box")
@@ -18,22 +18,23 @@ TIME_DECIMALS = 6
 _to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
-class Records(Stage):
+class Records(Segmented):
     """Writes every frame's objects and fields, the events, and the tracks."""
 
-    def __init__(self, **options: Any):
-        super().__init__(**options)
-        self._files: dict[str, OutputFile] = {}
+    needs = ()
 
     @property
     def writes(self) -> tuple[str, ...]:
         return FRAMES, EVENTS, TRACKS
 
     def setup(self) -> None:
-        for name in self.writes:
-            self._files[name] = OutputFile(self.stream.folder / name)
+        self._disk, self._segments = Disk(self), Segments(self)
+        self._files: dict[str, LineFile] = {}
+        if not self.segment:
+            self._open(self.writes)
 
     def process(self, frame: Frame) -> None:
+        self._rotate(frame.time)
         objects = object_records(frame.objects)
         record = {
             "stream": frame.stream,
@@ -49,21 +50,33 @@ class Records(Stage):
         self._write(TRACKS, [track_row(frame.number, found) for found in objects if _is_tracked(found)])
 
     def flush(self, closing: Frame) -> None:
-        self._write_events(closing)
+        if closing.events:
+            self._rotate(closing.time)
+            self._write_events(closing)
 
     def close(self) -> None:
         for file in self._files.values():
             file.close()
+
+    def _rotate(self, time: float) -> None:
+        if self._segments.is_due(time):
+            self._open(self._segments.start(time))
+        elif not self._files:  # after a restart
+            self._open(self._segments.names)
+        self._segments.prune(time)
+
+    def _open(self, names: Sequence[str]) -> None:
+        self.close()
+        for kind, name, unit in zip(self.writes, names, ("frames", "events", "track_rows"), strict=True):
+            self._files[kind] = LineFile(self._disk, name, unit=unit)
 
     def _write_events(self, frame: Frame) -> None:
         events = [plain(event) | {"time": round(event["time"], TIME_DECIMALS)} for event in frame.events]
         self._write(EVENTS, map(_to_json, events))
 
     def _write(self, name: str, lines: Iterable[str]) -> None:
-        if text := "".join(f"{line}\n" for line in lines):
-            # A file name that is not UTF-8 leaves lone surrogates, which come out as JSON escapes.
-            self._files[name].write(text.encode(errors="backslashreplace"))
-            self._files[name].commit()
+        # A file name that is not UTF-8 leaves lone surrogates, which come out as JSON escapes.
+        self._files[name].write("".join(f"{line}\n" for line in lines).encode(errors="backslashreplace"))
 
 
 def object_records(objects: Detections) -> list[dict[str, Any]]:

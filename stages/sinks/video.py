@@ -1,47 +1,87 @@
-"""The `video` stage: the pictures as an H.264 MP4, or as images if they came as images."""
+"""The `video` stage: the pictures as H.264 MP4s, or as images if they came as images."""
 
-from contextlib import closing
 from pathlib import Path
 
-from framewire.core.errors import InputError
+from framewire.core.errors import InputError, RunError
 from framewire.pipeline.frame import Frame
-from framewire.pipeline.stage import Stage
 from framewire.stages.sinks.images import write_image
 from framewire.stages.sinks.mp4 import Mp4Writer
-from framewire.stages.sinks.output import OutputFile
+from framewire.stages.sinks.output import Disk
+from framewire.stages.sinks.segments import Segmented, Segments
+from framewire.stages.sinks.snapshots import Snapshots
+
+LONGEST_GAP = 3600.0  # seconds; an MP4 cannot show one frame for more than a few hours
+LONGEST_INDEXED = 3600.0  # seconds of a live stream
 
 
-class Video(Stage):
+class Video(Segmented):
     """Writes the pictures as a video that browsers play, with the source's timing. Stills stay images."""
 
     needs = ("picture",)
 
     file: str = "video.mp4"  # the file's name in the output folder
 
-    _output: OutputFile | None = None
     _writer: Mp4Writer | None = None
+    _snapshots: Snapshots | None = None
 
     @property
     def writes(self) -> tuple[str, ...]:
         return (self.file,)
 
     def check(self) -> None:
+        super().check()
         if "/" in self.file or not self.file.isprintable() or not self.file.lower().endswith(".mp4"):
             raise InputError(f"'file' must be a name that ends in .mp4, with no folder, not {self.file!r}.")
 
+    def setup(self) -> None:
+        self._disk, self._segments = Disk(self), Segments(self)
+        if self.file == Video.file:  # of several videos, one gives the report its pictures
+            self._snapshots = Snapshots(self.stream)
+
     def process(self, frame: Frame) -> None:
+        if self._snapshots:
+            self._snapshots.see(frame)
         if self.stream.stills:
             folder = "images" if self.file == Video.file else f"images-{Path(self.file).stem}"
             name = frame.fields.get("file", f"{frame.number:06}.jpg")
             write_image(self.stream.folder / folder / name, frame.image)
             return
-        if self._writer is None:
-            self._output = OutputFile(self.stream.folder / self.file)
-            self._writer = Mp4Writer(self._output, frame.pixels, self.stream.rate, self.stream.aspect)
-        self._writer.write(frame.pixels, frame.time, frame.fields.get("_duration", 1 / self.stream.rate))
+        after_outage = self.stream.live and self._writer and frame.time > self._writer.time + LONGEST_GAP
+        if after_outage or self._segments.is_due(frame.time):
+            self._finish()
+        self._disk.attempt(lambda: self._write(frame), "frames")
+        self._segments.prune(frame.time)
+
+    def flush(self, closing: Frame) -> None:
+        if self._snapshots:
+            self._snapshots.see(closing)
 
     def close(self) -> None:
+        self._finish()
+        if self._snapshots:
+            self._snapshots.close()
+
+    def _write(self, frame: Frame) -> None:
+        earlier = self._writer
+        endless = self.stream.live and self._segments.length > LONGEST_INDEXED
+        writer = self._writer = earlier or Mp4Writer(self._next_path(frame.time), frame, self.stream, endless)
+        try:
+            writer.write(frame, frame.fields.get("_duration", 1 / self.stream.rate))
+        except RunError:
+            self._writer = None
+            writer.close()
+            self.totals["unrecorded_frames"] += bool(earlier)
+            raise
+
+    def _next_path(self, time: float) -> Path:
+        path = self.stream.folder / self.file
+        if not self.segment:
+            self.totals["segments"] = self.totals["segments"] or 1  # the plain name counts as the first
+            if not ((self.stream.live or self.stream.resumed) and path.exists()):
+                return path
+        return path.with_name(self._segments.start(time)[0])
+
+    def _finish(self) -> None:
         writer, self._writer = self._writer, None
-        if self._output is not None and writer is not None:
-            with closing(self._output):
-                writer.close()
+        if writer:
+            self._disk.attempt(writer.close, "frames")

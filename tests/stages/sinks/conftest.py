@@ -1,5 +1,7 @@
 import resource
-from contextlib import contextmanager
+import subprocess
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import pytest
 
@@ -18,3 +20,27 @@ def disk_full_at():
             resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
     return limited
+
+
+class SmallDisk:
+    def __init__(self, folder):
+        self.folder, self._filler = folder / "out", folder / "filler"
+
+    def fill(self):
+        with suppress(OSError), self._filler.open("ab", buffering=0) as file:
+            while True:
+                file.write(bytes(1 << 16))
+
+    def free(self):
+        self._filler.unlink()
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """A real file system of 4 MB. It is mounted in a namespace of its own, so it cannot be left behind."""
+    script = 'mount -t tmpfs -o size=4m small "$0" && echo mounted && cat'
+    command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, tmp_path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        if not holder.stdout.readline():
+            pytest.skip("this user may not mount a tmpfs")
+        yield SmallDisk(Path(f"/proc/{holder.pid}/root{tmp_path}"))

@@ -84,6 +84,7 @@ import os, numpy
 from framewire import Frame
 from framewire.stages.sinks.video import Video
 stage = Video()
+stage.setup()
 for number in range(20):
     frame = Frame(time=number / 25)
     frame.image = numpy.full((64, 96, 3), number * 10, numpy.uint8)

@@ -1,0 +1,80 @@
+"""Encodes pictures of any size and format as one H.264 stream, with no delay."""
+
+from fractions import Fraction
+
+import av
+import cv2
+import numpy as np
+from av.container import OutputContainer
+from av.video.frame import PictureType
+from av.video.reformatter import ColorRange, VideoReformatter
+
+from framewire.core.cores import threads_per_process
+from framewire.core.picture import Picture
+from framewire.pipeline.stage import Stream
+
+TICKS = 90_000  # a second
+BT601 = 6  # AVCOL_SPC_SMPTE170M
+FAST = {"preset": "ultrafast", "tune": "zerolatency"}
+
+
+class Encoder:
+    """The first picture sets the size and the colour tags. The range is limited, as all players expect."""
+
+    def __init__(self, container: OutputContainer, first: Picture, stream: Stream, options: dict[str, str]):
+        self._container = container
+        self._size = first.width + first.width % 2, first.height + first.height % 2
+        matrix = first.colour.matrix if first.is_yuv else BT601
+        self._colour = first.colour._replace(matrix=matrix, range=int(ColorRange.MPEG))
+        self._scaler = VideoReformatter()
+        self._pts = -1
+        rate = Fraction(stream.rate).limit_denominator(1001) or Fraction(1)
+        self._stream = container.add_stream("libx264", rate, FAST | options)
+        encoder = self._stream.codec_context
+        encoder.width, encoder.height = self._size
+        encoder.pix_fmt = "yuv420p"
+        encoder.time_base = self._stream.time_base = Fraction(1, TICKS)
+        encoder.sample_aspect_ratio = Fraction(stream.aspect).limit_denominator(4096)
+        encoder.colorspace, encoder.color_range, encoder.color_primaries, encoder.color_trc = self._colour
+        encoder.thread_count = threads_per_process()
+
+    def write(self, picture: Picture, time: float, duration: float, key: bool = False) -> None:
+        frame = self._conformed(picture)
+        frame.pts = self._pts = max(round(time * TICKS), self._pts + 1)
+        frame.time_base = Fraction(1, TICKS)
+        frame.pict_type = PictureType.I if key else PictureType.NONE
+        # With zerolatency the encoder holds nothing back, so the packet is this frame's.
+        for packet in self._stream.encode(frame):
+            packet.duration = max(round(duration * TICKS), 1)
+            self._container.mux(packet)
+
+    def _conformed(self, picture: Picture) -> av.VideoFrame:
+        """The picture in the video's size and colours."""
+        if (picture.width, picture.height) != self._size:
+            picture = _fitted(picture, *self._size)
+        elif picture.is_yuv and picture.colour.matrix == self._colour.matrix:
+            return (_limited(picture) if picture.colour.range == ColorRange.JPEG else picture).to_av()
+        frame = Picture(picture.bgr()).to_av()
+        frame.colorspace = self._colour.matrix
+        return self._scaler.reformat(frame, format="yuv420p", dst_color_range=ColorRange.MPEG, threads=1)
+
+
+def _limited(picture: Picture) -> Picture:
+    """Full-range YUV in the limited range."""
+    data, rows = np.empty_like(picture.data), picture.height
+    cv2.convertScaleAbs(picture.data[:rows], data[:rows], 219 / 255, 16)
+    cv2.convertScaleAbs(picture.data[rows:], data[rows:], 224 / 255, 128 * (1 - 224 / 255))
+    return Picture(data, picture.colour._replace(range=int(ColorRange.MPEG)))
+
+
+def _fitted(picture: Picture, width: int, height: int) -> Picture:
+    """An odd side gains a copy of its last line. Any other size is scaled to fit, between black bars."""
+    if (width - picture.width, height - picture.height) in ((0, 1), (1, 0), (1, 1)):
+        image, border = picture.bgr(), cv2.BORDER_REPLICATE
+    else:
+        scale = min(width / picture.width, height / picture.height)
+        size = max(round(picture.width * scale), 1), max(round(picture.height * scale), 1)
+        image, border = picture.bgr(size), cv2.BORDER_CONSTANT
+    spare_y, spare_x = height - image.shape[0], width - image.shape[1]
+    top, left = spare_y // 2, spare_x // 2
+    return Picture(cv2.copyMakeBorder(image, top, spare_y - top, left, spare_x - left, border))

@@ -1,0 +1,155 @@
+"""The `stream` stage: the pictures to an RTSP or RTMP server, or as HLS."""
+
+import math
+import re
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any, ClassVar
+from urllib.parse import quote
+
+from pydantic import Field
+
+from framewire.core.errors import InputError, RunError
+from framewire.core.secrets import split_url
+from framewire.pipeline.frame import Frame
+from framewire.pipeline.stage import Stage
+from framewire.stages.sinks.publishing import Broken, Link, Sender
+
+MUXERS = {"rtsp": "rtsp", "rtsps": "rtsp", "rtmp": "flv", "rtmps": "flv"}
+OPTIONS = {
+    "rtsp": {"rtsp_transport": "tcp"},
+    "flv": {"flvflags": "no_duration_filesize", "flush_packets": "1"},
+}
+HLS_FLAGS = "append_list+delete_segments+independent_segments+temp_file"
+HLS_SEGMENTS = 6
+LONGEST_RTMP = 24 * 86400  # seconds; its clock has 31 bits of milliseconds
+
+
+class Publish(Stage):
+    """Publishes the pictures live to an RTSP or RTMP server, or writes them as HLS."""
+
+    needs = ("picture",)
+
+    url: str  # rtsp://, rtmp:// or rtmps://, where {stream} is the stream's name; or NAME.m3u8 for HLS
+    audio: bool = True  # add a silent track, which some hosts demand
+    bitrate: Annotated[float, Field(ge=0.05, le=200)] | None = (
+        None  # the most Mbit/s; by default from the size
+    )
+
+    _publishers: ClassVar[dict[str, str]] = {}  # the stream that has each address, in this process
+    _sender: Sender | None = None
+    _link: Link | None = None  # for a file's HLS, which has every frame
+    _reported, _next_offer = 0, 0.0
+
+    @property
+    def writes(self) -> tuple[str, ...]:
+        if self._is_hls:
+            return (self.url,)
+        url = split_url(self._url)
+        return (f"{self._shown} (address {zlib.crc32((url.path + url.query).encode()) % 65536:04x})",)
+
+    def check(self) -> None:
+        if self._is_hls and re.fullmatch(r"(\w|\{stream\})([\w.-]|\{stream\})*\.m3u8", self.url):
+            return
+        if self._is_hls or split_url(self._url).scheme not in MUXERS:
+            raise InputError(
+                "'url' must start with rtsp://, rtsps://, rtmp:// or rtmps://. "
+                "For HLS, give a plain name with no folder, such as live.m3u8."
+            )
+
+    def setup(self) -> None:
+        if not self._is_hls:
+            owner = self._publishers.setdefault(self._url, self.stream.name)
+            if owner != self.stream.name:
+                raise InputError(
+                    f"'{owner}' and '{self.stream.name}' would publish to the same address at {self._shown}. "
+                    "Put {stream} in 'url', or give each stream its own."
+                )
+            if not self.stream.live:
+                self.notice(
+                    "A file is read at full speed, so it is published in fast motion. "
+                    "For its own pace, give --set capture.live=true."
+                )
+        if self.stream.live or not self._is_hls:
+            is_rtmp = self._url.lower().startswith("rtmp")
+            self._sender = Sender(self._connect, LONGEST_RTMP if is_rtmp else math.inf)
+
+    def process(self, frame: Frame) -> None:
+        self.totals["unsent"] += 1
+        if self._sender is None:
+            with self._failing():
+                self._link = self._link or self._connect()
+                self._link.write(frame.pixels, frame.time)
+        elif self.stream.live:
+            self._sender.offer(frame.pixels, frame.time)
+        elif (now := time.monotonic()) >= self._next_offer:
+            self._next_offer = now + 1 / self.stream.rate
+            self._sender.offer(frame.pixels, math.nan)
+        self._report()
+
+    def close(self) -> None:
+        self._publishers.pop(self._url, None)
+        if self._sender:
+            self._sender.close()
+        if self._link:
+            with self._failing():
+                self._link.close(None)
+        self._report()
+
+    @property
+    def _is_hls(self) -> bool:
+        return "://" not in self.url
+
+    @property
+    def _url(self) -> str:
+        name = self.stream.name or "stream"
+        return self.url.replace(
+            "{stream}", re.sub(r"[^\w.-]", "_", name) if self._is_hls else quote(name, "")
+        )
+
+    @property
+    def _shown(self) -> str:
+        """With no path, which is the stream key on most hosts."""
+        return self._url if self._is_hls else split_url(self._url)._replace(path="").address
+
+    def _connect(self) -> Link:
+        orders: dict[str, Any] = {"audio": self.audio, "folder": str(self.stream.folder)}
+        if self._is_hls:
+            self.stream.folder.mkdir(parents=True, exist_ok=True)
+            # A name that no file of the user's has, nor one that a player has cached from another run.
+            token = zlib.crc32((self.stream.run * self.stream.live + self._url).encode())
+            options = {
+                "hls_time": "1",  # so each key frame starts a segment
+                "hls_list_size": str(HLS_SEGMENTS * self.stream.live),
+                "hls_flags": HLS_FLAGS,
+                "hls_segment_filename": f"{self._url.removesuffix('.m3u8')}-{token:08x}-%06d.ts",
+            }
+            orders |= {"url": self._url, "format": "hls", "options": options}
+        else:
+            url = split_url(self._url)
+            orders |= {"url": url.full, "format": MUXERS[url.scheme], "options": OPTIONS[MUXERS[url.scheme]]}
+        return Link(orders, self.stream, self.bitrate)
+
+    def _report(self) -> None:
+        sent = source.sent if (source := self._sender or self._link) else 0
+        self.totals["sent"] += sent - self._reported
+        self.totals["unsent"] -= sent - self._reported
+        self._reported = sent
+        while self._sender and self._sender.news:
+            if cause := self._sender.news.popleft():
+                self.totals["outages"] += 1
+                self.notice(f"Cannot publish to {self._shown}: {cause}. It is tried again until it works.")
+            else:
+                self.notice(f"Publishing to {self._shown} works again.")
+
+    @contextmanager
+    def _failing(self) -> Iterator[None]:
+        try:
+            yield
+        except (Broken, OSError) as error:
+            raise RunError(
+                f"Cannot write {self.stream.folder / self._url}: {error}. "
+                "Check the folder's free space and permissions, then run again."
+            ) from None
