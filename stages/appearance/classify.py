@@ -12,7 +12,7 @@ from framewire.pipeline.stage import Location, Stage
 from framewire.stages.appearance.embedders import PLAIN, open_embedder
 from framewire.stages.appearance.examples import Method, Types, embed_examples, find_examples, read_crop
 
-LIKENESS, MODEL_LIKENESS = 0.8, 0.2  # a network's vectors lie much further apart than the descriptor's
+LIKENESS, MODEL_LIKENESS = 0.91, 0.4  # a network's vectors lie much further apart than the descriptor's
 LIVE_PATIENCE = 0.5  # seconds that a camera's track waits for the examples to be embedded
 
 
@@ -40,8 +40,7 @@ class Classify(Stage):
     def process(self, frame: Frame) -> None:
         if not self.examples or self._has_failed or "_embedder" not in frame.fields:
             return
-        finished = frame.fields.get("_finished", {})
-        vectors = frame.fields.get("_vectors", {}) | finished
+        vectors = frame.fields.get("_vectors", {}) | frame.fields.get("_finished", {})
         embedder = frame.fields["_embedder"]
         learning = _learning(self.examples, embedder)
         if vectors and (types := self._await(learning)):
@@ -51,8 +50,7 @@ class Classify(Stage):
         if self._verdicts and len(objects := frame.objects):
             objects["label"] = list(map(self._verdicts.get, objects.ids.tolist(), objects.labels.tolist()))
         for key in (ended := frame.fields.get("_ended", {})):
-            # A track that turned out to be something that `embed` skips keeps the tracker's label.
-            if (verdict := self._verdicts.pop(key, None)) and key in finished:
+            if verdict := self._verdicts.pop(key, None):
                 ended[key] = verdict
                 counts = self.totals.setdefault("types", {})
                 counts[verdict] = counts.get(verdict, 0) + 1

@@ -35,9 +35,7 @@ class View:
 
 @dataclass
 class Seen:
-    first: Array  # box
     label: str = ""
-    travel: float = 0.0  # the furthest from `first`, in its own sizes
     views: list[View] = field(default_factory=list)  # worst first
     told: float = 0.0  # their worth when its vector was last given
 
@@ -50,8 +48,6 @@ class Embed(Stage):
 
     embedder: Location = PLAIN  # or dinov2-small, an ONNX file or hf:owner/name
     crops: Annotated[int, Field(ge=1, le=16)] = 3  # how many of a track's crops are averaged
-    skip: list[str] = []  # labels that get no vector, such as person among vehicles
-    travel: Annotated[float, Field(ge=0)] = 0.0  # nor do tracks that have moved less, in their own sizes
 
     def prepare(self) -> dict[str, Any]:
         if self.embedder != PLAIN:
@@ -76,14 +72,14 @@ class Embed(Stage):
             if is_due or not self._tracks.keys() >= set(frame.objects.ids.tolist()):
                 self._looked = frame.time if is_due else self._looked
                 self._look(frame, is_due)
-        self._finish(frame, frame.fields.get("_ended", {}))
+        self._finish(frame)
 
     def flush(self, closing: Frame) -> None:
         closing.fields["_embedder"] = self._embedder.name
         open_tracks = {key: track.label for key, track in self._tracks.items()}
         if ended := open_tracks | closing.fields.get("_ended", {}):
             closing.fields["_ended"] = ended
-            self._finish(closing, ended)
+            self._finish(closing)
 
     def _look(self, frame: Frame, at_all: bool) -> None:
         """At all the frame's tracks, or only at the new ones."""
@@ -92,10 +88,8 @@ class Embed(Stage):
             if key in self._tracks and not at_all:
                 continue
             box = places[row]
-            track = self._tracks.setdefault(key, Seen(box))
+            track = self._tracks.setdefault(key, Seen())
             track.label = label
-            if track.travel < self.travel:
-                track.travel = _travel(track.first, box)
             if len(track.views) < self.crops:
                 least = 0.0
             elif (least := BETTER * track.views[0].worth) >= boxes.areas(box) ** 0.5:
@@ -103,31 +97,23 @@ class Embed(Stage):
             if (worth := _worth(places, row, frame.size)) > least:
                 view = View(worth, cut(frame.pixels, box, self._embedder.size))
                 track.views = sorted([*track.views, view], key=lambda view: view.worth)[-self.crops :]
-                if self._wants(track) and (worth := sum(v.worth for v in track.views)) > AFRESH * track.told:
+                if (worth := sum(v.worth for v in track.views)) > AFRESH * track.told:
                     frame.fields.setdefault("_vectors", {})[key], track.told = self._vector(track), worth
 
-    def _finish(self, frame: Frame, ended: dict[int, str]) -> None:
-        for key, label in ended.items():
-            if track := self._tracks.pop(key, None):
-                track.label = label
-                if track.views and self._wants(track):
-                    frame.fields.setdefault("_finished", {})[key] = self._vector(track)
-                    self.totals["tracks"] += 1
-
-    def _wants(self, track: Seen) -> bool:
-        return track.travel >= self.travel and track.label.casefold() not in map(str.casefold, self.skip)
+    def _finish(
+        self,
+        frame: Frame,
+    ) -> None:
+        for key in frame.fields.get("_ended", ()):
+            if (track := self._tracks.pop(key, None)) and track.views:
+                frame.fields.setdefault("_finished", {})[key] = self._vector(track)
+                self.totals["tracks"] += 1
 
     def _vector(self, track: Seen) -> Array:
         for view in track.views:
             if view.vector is None:
                 view.vector = self._embedder([view.crop])[0] * view.worth
         return unit(np.array([view.vector for view in track.views]).sum(axis=0))
-
-
-def _travel(first: Array, box: Array) -> float:
-    """By the corner that moved less, because a box that only grows on one side has gone nowhere."""
-    moves = np.hypot(*(box - first).reshape(2, 2).T)
-    return float(moves.min() / max(min(boxes.areas(first), boxes.areas(box)) ** 0.5, 1))
 
 
 def _worth(places: Array, row: int, size: tuple[int, int]) -> float:

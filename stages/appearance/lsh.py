@@ -117,14 +117,19 @@ class LshSketch:
             return dict.fromkeys(examples, 0.0)
         sketch = self._settled()
         buckets = [sketch._buckets(group) for group in groups]
-        rates = np.empty((len(groups), len(groups)))
+        rates, alone = np.empty((len(groups), len(groups))), np.zeros(len(groups))
         for column, own in enumerate(buckets):
             counters = np.bincount(own.ravel(), minlength=self._counters.size)
             rates[:, column] = [counters[other].mean() / len(own) for other in buckets]
-            if len(own) > 1:  # an example always collides with itself, which says nothing
-                rates[column, column] = (counters[own].mean() - 1) / (len(own) - 1)
+            alone[column] = (1 - rates[column, column]) / max(len(own) - 1, 1)
         seen = np.array([sketch._counters.ravel()[own].mean() for own in buckets])
-        return dict(zip(examples, non_negative_least_squares(rates, seen).tolist(), strict=True))
+        # An example always collides with itself, which says nothing if it never passed, so that part of the
+        # rate is taken out. If the counts then exceed the total, the examples did pass, and some is put back.
+        for share in np.linspace(1, 0, 101):
+            counts = non_negative_least_squares(rates - share * np.diag(alone), seen)
+            if counts.sum() <= self.total:
+                break
+        return dict(zip(examples, (counts / max(counts.sum() / self.total, 1)).tolist(), strict=True))
 
     def merge(self, other: "LshSketch") -> None:
         """Add what the other sketch has seen to this one."""
