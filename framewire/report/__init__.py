@@ -1,12 +1,107 @@
 """`report.html`: one self-contained page about a run, built from what the run has written so far."""
 
+import time
+from collections import Counter
 from pathlib import Path
+from typing import Any
 
+from framewire.core.errors import InputError
 from framewire.core.files import write_atomically
+from framewire.pipeline.summary import FILE, FORMAT
+from framewire.report.figures import Figures, saved
+from framewire.report.logs import Record
+from framewire.report.markup import STYLE, Html, duration, section, table, tag, words
+from framewire.report.sections import describe, event_tiles, findings, losses, tiles
+
+MOST_DETAILED, MOST_LISTED, MOST_COLUMNS, MOST_NOTES, MOST_THUMBNAILS = 8, 5000, 8, 10, 48
+BYTES_PER_SECOND = (
+    200_000  # of frames read for each second that the run took, which bounds the report's share
+)
+STATUS = {"done": "Finished", "running": "Unfinished: still running, or killed"}
+HEAD = """<!doctype html><html lang="en"><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1"><link rel="icon" href="data:,">
+<meta http-equiv="Content-Security-Policy"
+ content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+"""
 
 
 def write_report(folder: Path) -> Path:
     """Raises InputError if the folder is not a run's, and RunError if the page cannot be written."""
-    path = folder / "report.html"
-    write_atomically(path, b"<!doctype html><title>Report</title><a href=summary.json>Summary</a>\n")
+    summary = saved(folder / FILE, FORMAT)
+    if not summary or not summary.keys() >= {"graph", "status", "frames", "dropped", "timings"}:
+        raise InputError(f"{folder} has no readable {FILE} of format {FORMAT}. Name a run's output folder.")
+    own = summary.get("streams") or {"": summary}
+    streams = [
+        Figures(name, folder / each.get("folder", name) if name else folder, each)
+        for name, each in own.items()
+    ]
+    busiest = sorted(streams, key=lambda stream: (-stream.counts().total(), -stream.summary["frames"]))[
+        :MOST_DETAILED
+    ]
+    status = STATUS.get(summary["status"], summary["status"].capitalize())
+    body: list[Any] = [
+        tag("h1", title := f"{summary['graph']}: {folder.resolve().name}"),
+        tag("small", f"{status}. Report made on {time.strftime('%Y-%m-%d at %H:%M %Z')}."),
+        _notes(summary),
+        _overview(summary, streams, busiest) if len(streams) > 1 else None,
+    ]
+    for index, stream in enumerate(streams):
+        if stream in busiest and (stream.summary["frames"] or stream.kinds or len(streams) == 1):
+            stream.look_closer(BYTES_PER_SECOND * summary["timings"]["seconds"] / len(busiest))
+            parts = describe(stream, MOST_THUMBNAILS // len(busiest))
+            heading = [tag("h1", stream.name), _notes(stream.summary)]
+            body.append(tag("article", heading, parts, id=f"stream-{index}") if stream.name else parts)
+    body.append(tag("article", _machine(summary)))
+    page = HEAD + tag("title", title) + tag("style", STYLE) + tag("body", tag("main", body)) + "</html>\n"
+    write_atomically(path := folder / "report.html", page.encode(errors="replace"))
     return path
+
+
+def _notes(summary: Record) -> list[Html]:
+    notes = list(filter(None, [summary.get("error"), *summary.get("notices", ())]))
+    if len(notes) > MOST_NOTES:
+        notes[MOST_NOTES:] = [f"{len(notes) - MOST_NOTES:,} more notices are in {FILE}."]
+    return [tag("p.note", note) for note in notes]
+
+
+def _overview(summary: Record, streams: list[Figures], detailed: list[Figures]) -> list[Any]:
+    failed = sum(stream.summary["status"] == "failed" for stream in streams)
+    headline = [
+        ("streams", len(streams)),
+        *[("failed", failed)] * bool(failed),
+        ("frames", summary["frames"]),
+    ]
+    headline += [*event_tiles(streams), *sum((losses(each.summary) for each in streams), Counter()).items()]
+    found = [findings(stream.summary) for stream in streams[:MOST_LISTED]]
+    columns = [path for path, _ in Counter(path for each in found for path in each).most_common(MOST_COLUMNS)]
+    rows = []
+    for index, (stream, totals) in enumerate(zip(streams, found, strict=False)):
+        own = stream.summary
+        name = (
+            tag("a", stream.name, href=f"#stream-{index}")
+            if stream in detailed and own["frames"]
+            else stream.name
+        )
+        status = f"{own['status']}: {own['error']}" if own.get("error") else own["status"]
+        rows.append([name, status, own["frames"], stream.counts().total(), *map(totals.get, columns)])
+    header = ["Stream", "Status", "Frames", "Events", *(words(*path) for path in columns)]
+    note = f"The {len(detailed)} streams with the most events are shown in full below. For any other, run "
+    note += "“framewire report” on its folder." + f" The first {MOST_LISTED:,} are listed." * (
+        len(rows) < len(streams)
+    )
+    hint = tag("small", note) if len(streams) > len(detailed) else None
+    return [tiles(headline), section("Streams", hint, table(header, rows))]
+
+
+def _machine(summary: Record) -> Html | None:
+    timings = summary["timings"]
+    text = f"{summary['frames']:,} frames took {duration(timings['seconds'])}: {timings['fps']} a second."
+    if summary.get("examined") is not None:
+        text += f" The model was {summary['model']}, on {summary['engine']} in {summary['precision']}."
+        text += f" It examined {summary['examined']:.0%} of the pixels."
+    rows = [
+        (name, each["replicas"], each["frames"], each["ms_per_frame"], each.get("restarts", 0))
+        for name, each in timings["stages"].items()
+    ]
+    header = ["Stage", "Processes", "Frames", "Processor ms per frame", "Restarts"]
+    return section("Model and timings", tag("p", text), table(header, rows))

@@ -1,6 +1,6 @@
 """The few pictures that a report shows: the scene, and thumbnails spread over the run and the event types.
 
-Each is one JSON file, written whole. The files' names are all the state, so a restart carries on from them.
+Each is one JSON file, written whole. The files are all the state, so a restart carries on from them.
 """
 
 import json
@@ -25,6 +25,7 @@ PER_TYPE, MOST_TYPES = 6, 16
 SCENE_SIDE, THUMBNAIL_SIDE = 960, 480  # pixels
 COPY_EVERY, COPIES = 0.5, 4  # seconds, and how many: an episode is reported a moment after its end
 SCENE_EVERY = 60.0  # seconds at most
+LONGER = 1.1  # the longest episode is kept too; by this margin, so that a rising series is seldom written
 MOST_MARKS = 200
 
 
@@ -36,6 +37,10 @@ class Snapshots:
         self._recent: deque[Frame] = deque(maxlen=COPIES)
         self._copy_at = self._scene_at = 0.0
         self._kept: dict[str, list[int]] = {}  # frame numbers, by a hash of the event's type
+        self._longest: dict[str, float] = {}  # seconds, likewise
+        for path in self._folder.glob("*-longest.json"):
+            with suppress(OSError, ValueError, KeyError):
+                self._longest[path.stem[:8]] = json.loads(path.read_bytes())["event"]["data"]["seconds"]
         for path in sorted(self._folder.glob(f"{'[0-9a-f]' * 8}-{'[0-9]' * 12}.json")):
             self._kept.setdefault(path.stem[:8], []).append(int(path.stem[9:]))
 
@@ -67,30 +72,34 @@ class Snapshots:
         """The run so far is cut into PER_TYPE spans. A span's first event ousts another span's second."""
         kind = f"{zlib.crc32(ascii(event and (event.get('stage'), event['type'])).encode()):08x}"
         kept = self._kept.get(kind, [])
+        shown = self._picture_for(frame, event)
+        if not shown or (not kept and len(self._kept) >= MOST_TYPES):
+            return
+        seconds = plain(event["data"].get("seconds")) if event else None
+        if isinstance(seconds, int | float) and seconds > LONGER * self._longest.get(kind, 0):
+            self._longest[kind] = seconds
+            self._save(f"{kind}-longest", shown, THUMBNAIL_SIDE, event)
         span = -(-(self._stream.length or 1) // PER_TYPE)
         while frame.number > span * PER_TYPE:
             span *= 2
         spans = [(number - 1) // span for number in (*kept[-1:], frame.number)]
         if kept and (kept[-1] == frame.number or (len(kept) >= PER_TYPE and spans[0] == spans[1])):
             return
-        shown = self._picture_for(frame, event)
-        if not shown or (not kept and len(self._kept) >= MOST_TYPES):
-            return
         self._save(f"{kind}-{frame.number:012}", shown, THUMBNAIL_SIDE, event)
         kept = self._kept[kind] = [*kept, frame.number]
-        seconds = [b for a, b in pairwise(kept) if (a - 1) // span == (b - 1) // span]
-        if len(kept) > PER_TYPE and seconds:
-            kept.remove(seconds[-1])
+        spare = [b for a, b in pairwise(kept) if (a - 1) // span == (b - 1) // span]
+        if len(kept) > PER_TYPE and spare:
+            kept.remove(spare[-1])
             with suppress(OSError):
-                (self._folder / f"{kind}-{seconds[-1]:012}.json").unlink()
+                (self._folder / f"{kind}-{spare[-1]:012}.json").unlink()
 
     def _picture_for(self, frame: Frame, event: dict[str, Any] | None) -> Frame | None:
-        """An episode is shown as it was at its `last_frame`, or as near as the copies reach."""
+        """The moment that the event's data name, if any. None if that is older than the copies."""
         seen = [*self._recent, frame] if frame.picture else list(self._recent)
-        last = event["data"].get("last_frame") if event else None
-        if isinstance(last, int):
-            seen = [each for each in seen if each.number <= last] or seen[:1]
-        return seen[-1] if seen else None
+        then = event["data"].get("last_frame", event["data"].get("frame")) if event else None
+        return next(
+            (each for each in reversed(seen) if not isinstance(then, int) or each.number <= then), None
+        )
 
     def _save(self, name: str, frame: Frame, side: int, event: dict[str, Any] | None) -> None:
         (width, height), objects, data = frame.size, frame.objects, plain(event["data"]) if event else {}

@@ -1,0 +1,72 @@
+import json
+from base64 import b64decode
+
+import cv2
+import numpy as np
+
+from framewire import Detections, Frame
+from framewire.core.picture import Picture
+from framewire.pipeline.stage import Stream
+from framewire.stages.sinks.snapshots import MOST_TYPES, PER_TYPE, Snapshots
+
+
+def frame(number, type=None, **data):
+    """Its grey level is its number."""
+    made = Frame(number=number, time=number / 10, objects=Detections([[1, 2, 3, 4], [5, 6, 7, 8]], id=[1, 2]))
+    made.picture = Picture(np.full((16, 24, 3), number % 256, np.uint8))
+    if type:
+        made.event(type, **data)
+    return made
+
+
+def saved(folder, type=None):
+    found = [json.loads(path.read_bytes()) for path in sorted(folder.glob("snapshots/*"))]
+    return [each for each in found if (each["event"] or {}).get("type") == type]
+
+
+def level(snapshot):
+    return round(cv2.imdecode(np.frombuffer(b64decode(snapshot["jpeg"]), np.uint8), 1).mean())
+
+
+def test_months_of_events_and_restarts_leave_a_few_spread_over_the_run(tmp_path):
+    for start in range(1, 100_000_000, 10_000_000):
+        snapshots = Snapshots(Stream(folder=tmp_path))
+        for number in range(start, start + 10_000_000, 500_000):
+            snapshots.see(frame(number, "rare" if number == 1_000_001 else "common", seconds=5))
+    numbers = sorted(each["frame"] for each in saved(tmp_path, "common"))
+    assert len(numbers) == PER_TYPE + 1  # and the longest
+    assert {number // 34_000_000 for number in numbers} == {0, 1, 2}
+    assert saved(tmp_path, "rare") and len(saved(tmp_path)) == 1
+
+
+def test_event_types_are_bounded_and_never_name_a_file(tmp_path):
+    snapshots = Snapshots(Stream(folder=tmp_path))
+    for number in range(1, 100):
+        snapshots.see(frame(number, f"../{number}"))
+    assert len(list(tmp_path.rglob("*.json"))) == MOST_TYPES + 1
+
+
+def test_late_events_show_their_own_moment_though_its_memory_is_reused(tmp_path):
+    snapshots = Snapshots(Stream(folder=tmp_path, length=51))
+    late = {30: ("episode", {"last_frame": 22, "ids": [2]}), 50: ("stale", {"frame": 3})}
+    for number in range(1, 52):
+        type, data = late.get(number, (None, {}))
+        snapshots.see(seen := frame(number, type, **data))
+        seen.picture.data[:] = 255
+    closing = Frame(number=51)
+    closing.event("outage")
+    snapshots.see(closing)
+    snapshots.close()
+    [episode], [outage], [scene] = (saved(tmp_path, type) for type in ("episode", "outage", None))
+    assert (level(episode), episode["subjects"]) == (21, [[5, 6, 7, 8]])
+    assert level(outage) == level(scene) == 51
+    assert not saved(tmp_path, "stale")
+
+
+def test_a_folder_that_cannot_be_written_stops_nothing(tmp_path):
+    (tmp_path / "snapshots").touch()
+    snapshots = Snapshots(Stream(folder=tmp_path))
+    snapshots.see(frame(1, "lost"))
+    (tmp_path / "snapshots").unlink()
+    snapshots.see(frame(2, "kept"))
+    assert saved(tmp_path, "kept") and not saved(tmp_path, "lost")
