@@ -9,7 +9,7 @@ from framewire.pipeline.graph import Graph
 from framewire.pipeline.options import options_model
 from framewire.pipeline.stage import Areas, Lines
 
-SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps", "http", "https", "srt")
+SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps", "http", "https")
 LEAST_POINTS = {"lines": 2, "areas": 3}
 FLOOR_POINTS = list[tuple[tuple[float, float], tuple[float, float]]]
 

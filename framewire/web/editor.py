@@ -163,6 +163,10 @@ class Editor:
         if (source := draft.sources.get(stream)) is None:
             return
         if without_passwords(source) != source and not re.search(r":\$\{\w+\}@[^?]*$", source):
+            if place == ("stages",):  # the flag will do, and an unset variable would stop that command
+                draft.notes.append("Give --source again: it has a password, so it is not saved.")
+                draft.text.set([*place, self._reader, "source"], None)
+                return
             variable = re.sub(r"[^A-Z0-9]", "_", f"FRAMEWIRE_SOURCE_{stream.upper()}")
             os.environ[variable], source = source, f"${{{variable}}}"
             draft.notes.append(f"The password of {stream!r} is not saved: set ${variable} to its URL.")

@@ -34,10 +34,11 @@ class Feeds:
     def __init__(self, address: str):
         self.events: dict[bytes, deque[Any]] = defaultdict(lambda: deque(maxlen=MOST_EVENTS))
         self._shots: dict[tuple[bytes, int], Shot] = defaultdict(Shot)
-        self._socket = zmq.asyncio.Context().socket(zmq.ROUTER)
-        self._socket.router_handover = True  # to a restarted stage
-        system.admit_only_this_user(self._socket)
-        self._socket.bind(address)
+        router = zmq.Context().socket(zmq.ROUTER)
+        router.router_handover = True  # to a restarted stage
+        system.admit_only_this_user(router)
+        router.bind(address)
+        self._socket = zmq.asyncio.Socket.from_socket(router)
 
     async def listen(self) -> None:
         while True:

@@ -12,7 +12,8 @@ from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Any
 
-from ruamel.yaml import YAML, CommentedMap, CommentedSeq
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 _CODE = re.compile(r"""(?:"(?:\\.|[^"\\])*"|'[^']*'|.)*?(?=\s+#|^#|$)""")  # a line up to its comment
 _SPACING = re.compile(r"(?<=[:,{\[]) +| +(?=[}\]]|$)")

@@ -51,8 +51,8 @@ def state_of(part: dict[str, Any], source: str) -> str:
     """Of a stage's timings or a stream's summary: "running", or what it is instead."""
     if "replicas" in part:
         return str(part.get("state", "running"))
-    camera = part.get(source, {}).get("state", "up")
-    return str(camera if part["status"] == "running" and camera != "up" else part["status"])
+    camera = part.get(source, {}).get("state", "live")
+    return str(camera if part["status"] == "running" and camera != "live" else part["status"])
 
 
 def _numbers(value: Any, path: str = "") -> Iterator[tuple[str, float]]:

@@ -32,9 +32,10 @@ class Preview(Stage):
     def setup(self) -> None:
         self._events: deque[dict[str, Any]] = deque(maxlen=MOST_EVENTS)
         self._events_due = 0.0
-        self._socket = zmq.Context.instance().socket(zmq.DEALER)
-        self._socket.routing_id = routing_id(self.stream.name)
-        self._socket.linger, self._socket.sndhwm, self._socket.immediate = 0, 8, True
+        self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
+        self._socket.set(zmq.ROUTING_ID, routing_id(self.stream.name))
+        for option, value in {zmq.LINGER: 0, zmq.SNDHWM: 8, zmq.IMMEDIATE: 1}.items():
+            self._socket.set(option, value)
         self._socket.connect(self.address)
 
     def process(self, frame: Frame) -> None:

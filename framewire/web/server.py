@@ -108,7 +108,7 @@ class Server:
                     -3:
                 ],
                 "events": list(self.feeds.events[routing_id(chosen)]),
-                "options": self._options(chosen),
+                "options": self._options(chosen, summary),
             }
         )
 
@@ -124,9 +124,11 @@ class Server:
 
     async def grid(self, request: web.Request) -> web.Response:
         """From the measured points, or else from the floor that the run found by itself."""
-        stream, lines = request.query.get("stream", ""), []
-        if stream in (await self._summary())["streams"] and (last := self.feeds.last(stream)):
-            given = [o["value"] for o in self._options(stream) if o["kind"] == "floor" and o["value"]]
+        stream, summary, lines = request.query.get("stream", ""), await self._summary(), []
+        if stream in summary["streams"] and (last := self.feeds.last(stream)):
+            given = [
+                o["value"] for o in self._options(stream, summary) if o["kind"] == "floor" and o["value"]
+            ]
             with suppress(InputError):  # there is no floor yet
                 if given:
                     to_floor = homography(*np.array(given[0], float).swapaxes(0, 1))
@@ -139,8 +141,8 @@ class Server:
         if request.content_type != "application/json":  # which no form on another site can send
             raise web.HTTPUnsupportedMediaType(text="Send application/json.")
         change = kind.model_validate_json(await request.read())
-        if kind is not Camera:
-            change.stream = self._owner(change.stream) if kind is not Change else change.stream
+        if kind in (Shape, Floor):
+            change.stream = self._owner(change.stream, await self._summary())
         async with self._editing:
             message = await asyncio.to_thread(make, change)
         self._asked_at = 0.0
@@ -154,20 +156,20 @@ class Server:
             raise InputError("The points must lie in the picture.")
         return self._editor.floor(floor)
 
-    def _owner(self, stream: str) -> str:
+    def _owner(self, stream: str, summary: dict[str, Any]) -> str:
         """The graph's stream that has this one's options: a folder's clips share the folder's."""
-        own, first = self._editor.streams, next(iter(self._editor.streams))
-        running = self._asking.result()["streams"] if self._asking and self._asking.done() else {}
-        return first if len(own) == 1 and stream in running else stream
+        first, *others = self._editor.streams
+        return first if not others and stream in self._shown(summary) else stream
 
-    def _options(self, stream: str) -> list[dict[str, Any]]:
-        options = self._editor.streams.get(self._owner(stream), {})
-        return [
-            {"stage": stage, "option": option, "kind": kind}
-            | {"value": (list if kind == "floor" else by_name)(options[stage].get(option) or ())}
-            for (stage, option), kind in self._editor.editable.items()
-            if options
-        ]
+    def _options(self, stream: str, summary: dict[str, Any]) -> list[dict[str, Any]]:
+        options, found = self._editor.streams.get(self._owner(stream, summary)), []
+        for (stage, option), kind in self._editor.editable.items() if options else ():
+            value = (list if kind == "floor" else by_name)((options or {})[stage].get(option) or ())
+            if kind == "lines" and not value:  # one that the stage chose by itself can be moved too
+                totals = summary["streams"][stream].get(stage, {}).items()
+                value = {name: t["points"] for name, t in totals if isinstance(t, dict) and "chosen_for" in t}
+            found.append({"stage": stage, "option": option, "kind": kind, "value": value})
+        return found
 
     def _shown(self, summary: dict[str, Any]) -> dict[str, Any]:
         """A removed camera and a finished clip stay in the summary, but leave the page."""

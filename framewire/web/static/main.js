@@ -11,7 +11,7 @@ const STATES = { running: "Running", waiting: "Waiting", done: "Finished", inter
 const tiles = new Map();
 let chosen = new URLSearchParams(location.hash.slice(1)).get("stream") ?? "";
 let history = [];
-let regions = null;
+let lookedAt = 0;
 let turn = 0;
 
 const sleep = (seconds) => new Promise((resolve) => setTimeout(resolve, seconds * 1000));
@@ -123,10 +123,11 @@ async function nextPicture() {
   if (!about) return;
   $("waiting").hidden = true;
   setSize(about.size);
-  show($("now"), about.labels, pairs);
+  show($("now"), Object.fromEntries(Object.entries(about.labels).map(([label, n]) => [`${label} in view`, n])), pairs);
   // The detector skips frames, so its last look stays up for a moment.
-  if (about.regions.length || !regions || Date.now() > regions.until) regions = { ...about, until: Date.now() + 500 };
-  showRegions();
+  if (!$("looked").checked || (!about.regions.length && Date.now() < lookedAt + 500)) return;
+  lookedAt = Date.now();
+  $("regions").setAttribute("d", about.regions.map(([x1, y1, x2, y2]) => `M${x1} ${y1}H${x2}V${y2}H${x1}Z`).join(""));
 }
 
 async function nextTile() {
@@ -136,25 +137,16 @@ async function nextTile() {
   });
   const tile = inView[turn++ % inView.length];
   const about = tile && (await paint(tile.canvas, tile.name, "small"));
-  if (about) write(tile.labels, Object.entries(about.labels).map(([label, n]) => `${n} ${label}`).join(", "));
+  if (about) write(tile.labels, Object.entries(about.labels).map(([label, n]) => `${label} ×${n}`).join(", "));
   await sleep(Math.max(1.5 / (inView.length || 1), 0.15));
 }
 
-function showRegions() {
-  const on = $("looked").checked && regions;
-  const boxes = on ? regions.regions.map(([x1, y1, x2, y2]) => `M${x1} ${y1}H${x2}V${y2}H${x1}Z`).join("") : "";
-  if (!on && !$("shade").getAttribute("d")) return;
-  $("regions").setAttribute("d", boxes);
-  $("shade").setAttribute("d", on ? `M0 0V${regions.size[1]}H${regions.size[0]}V0Z${boxes}` : "");
-}
-
 async function showGrid() {
-  const lines = $("grid").checked ? await (await request("grid", { stream: chosen })).json() : [];
+  const lines = $("grid").checked ? await request("grid", { stream: chosen }).then((r) => r.json(), () => []) : [];
   const path = lines.map((line) => `M${line.join(" ")}`).join("");
   if (path !== $("floor").getAttribute("d")) $("floor").setAttribute("d", path);
 }
 
-$("looked").onchange = showRegions;
 $("grid").onchange = async () => {
   await showGrid();
   if ($("grid").checked && !$("floor").getAttribute("d")) say("The floor is not known yet. Calibrate to set it.", "");

@@ -25,18 +25,20 @@ function text(value) {
 function totalRows(totals, path) {
   const entries = Object.entries(totals).filter(([key, value]) => key[0] !== "_" && value !== null);
   const figures = entries.filter(([, value]) => typeof value !== "object").map(([key, value]) => [words(key), text(value)]);
-  const inner = entries.filter(([, value]) => isTable(value)).flatMap(([key, value]) => totalRows(value, [...path, key]));
-  return [...(figures.length ? [[path.join(" › "), Object.fromEntries(figures)]] : []), ...inner];
+  const inner = entries.filter(([, value]) => isTable(value)).map(([key, value]) => totalRows(value, [...path, words(key)]));
+  inner.sort((a, b) => (a[0]?.path.length ?? 0) - (b[0]?.path.length ?? 0));
+  return [...(figures.length ? [{ path, figures: Object.fromEntries(figures) }] : []), ...inner.flat()];
 }
 
 export function showCounts(totals) {
   const groups = Object.entries(totals).flatMap(([stage, own]) => totalRows(own, [stage]).slice(0, MOST_TOTALS));
-  show($("totals"), groups, () => groups.flatMap(([title, figures]) => [html("h3", {}, title), html("dl", {}, ...pairs(figures))]));
+  show($("totals"), groups, () => groups.flatMap(({ path, figures }) => [html("h3", {}, path.join(" › ")), html("dl", {}, ...pairs(figures))]));
 }
 
 export function showEvents(events) {
   const row = ({ type, time, wall_time, data }) => {
-    const details = Object.entries(data).map(([key, value]) => `${words(key)} ${text(value)}`);
+    const told = Object.entries(data).filter(([key]) => !/^time$|frame$/.test(key));
+    const details = told.map(([key, value]) => `${words(key)} ${text(value)}`);
     const when = wall_time ? new Date(wall_time * 1000).toLocaleTimeString() : clock(time);
     return html("li", {}, html("b", {}, words(type)), html("time", {}, when), html("small", {}, details.join(" · ").slice(0, 200)));
   };
