@@ -2,7 +2,7 @@
 
 It is a process because PyAV connects with the interpreter's lock held, and cannot time out a write.
 Its orders come in the environment, since any user can read a command line. It writes a dot for each frame
-sent, and then the cause if it fails. It imports only PyAV, to start quickly.
+sent, and then the cause if it fails. It imports nothing of framewire, to start quickly.
 """
 
 import errno
@@ -11,10 +11,11 @@ import os
 import shutil
 import signal
 import socket
-import sys
+import ssl
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import av
 
@@ -22,6 +23,10 @@ ORDERS = "FRAMEWIRE_RELAY"
 PATIENCE = 5  # seconds for a connection or a write, after which the kernel ends this process
 SAMPLE_RATE, SAMPLES = 48_000, 1024
 UNSENT = 1 << 16  # bytes that may wait in the kernel
+CAUSES: dict[int | None, str] = {
+    errno.EIO: "the host is unknown, hung up or refused the key",  # FFmpeg has one code for these
+    errno.EPIPE: "it hung up",
+}
 
 
 def relay(url: str, format: str, options: dict[str, str], audio: bool, folder: str) -> None:
@@ -30,6 +35,10 @@ def relay(url: str, format: str, options: dict[str, str], audio: bool, folder: s
     if format == "hls":
         os.chdir(folder)  # the muxer would take a % in the path for a pattern
         _sweep(Path(url), options["hls_segment_filename"].partition("%")[0])
+    elif url.startswith(("rtmps:", "rtsps:")):
+        import certifi  # FFmpeg looks for authorities where the machine that built it had them
+
+        options |= {"tls_verify": "1", "ca_file": os.environ.get("SSL_CERT_FILE") or certifi.where()}
     target = av.open(url, "w", format, container_options=options)
     video = target.add_stream_from_template(source.streams.video[0])
     sound = target.add_stream("aac", SAMPLE_RATE, layout="stereo") if audio else None
@@ -38,6 +47,8 @@ def relay(url: str, format: str, options: dict[str, str], audio: bool, folder: s
     for plane in silence.planes:
         plane.update(bytes(plane.buffer_size))
     signal.alarm(PATIENCE * (format != "hls"))
+    if "ca_file" in options:
+        _check_certificate(url, options["ca_file"])
     target.start_encoding()
     signal.alarm(0)
     _keep_sockets_short()
@@ -59,6 +70,15 @@ def relay(url: str, format: str, options: dict[str, str], audio: bool, folder: s
             os.write(1, b".")
     signal.alarm(PATIENCE)
     target.close()
+
+
+def _check_certificate(url: str, authorities: str) -> None:
+    """FFmpeg would not say that it is the cause, and through PyAV 17 does not check an RTMPS server's."""
+    parts, context = urlsplit(url), ssl.create_default_context(cafile=authorities)
+    port = parts.port or (443 if parts.scheme == "rtmps" else 322)
+    context.wrap_socket(
+        socket.create_connection((parts.hostname, port)), server_hostname=parts.hostname
+    ).close()
 
 
 def _keep_sockets_short() -> None:
@@ -88,6 +108,8 @@ if __name__ == "__main__":
     try:
         relay(**json.loads(os.environ[ORDERS]))
     except (av.FFmpegError, OSError) as error:
-        print(error.strerror, flush=True)  # the whole message has the address in it
+        cause = CAUSES.get(error.errno, error.strerror)  # the whole message has the address in it
+        if isinstance(error, ssl.SSLCertVerificationError):
+            cause = f"its certificate is not trusted ({error.verify_message}). See $SSL_CERT_FILE"
+        print(cause, flush=True)
         os._exit(1)  # with no goodbye to a server that may not answer
-    sys.exit()

@@ -5,17 +5,20 @@ import subprocess
 import threading
 import time
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import av
 import psutil
 import pytest
+import yaml
 
 from framewire.core.errors import InputError, RunError
 from framewire.stages.sinks import publishing
 from framewire.stages.sinks.stream import Publish
 from tests.cameras import MediaServer, free_ports
+from tests.stages.media import make_clip, shown
 from tests.stages.sinks.feeding import feed, noisy, started
-from tests.support import wait_for
+from tests.support import framewire, lines, living, start, wait_for, write_graph
 
 LOGIN = "me", "p@ss%w#rd"
 
@@ -29,11 +32,11 @@ def brisk(monkeypatch):
 @contextmanager
 def camera(stage):
     """Feeds the stage at a camera's pace, with a new size every few frames, and closes it."""
-    stop, start = threading.Event(), time.monotonic()
+    stop, began = threading.Event(), time.monotonic()
 
     def run():
         for number in itertools.count(1):
-            stage.process(noisy(number, time.monotonic() - start, (128, 96) if number % 8 < 4 else (64, 48)))
+            stage.process(noisy(number, time.monotonic() - began, (128, 96) if number % 8 < 4 else (64, 48)))
             if stop.wait(0.04):
                 return
 
@@ -94,6 +97,16 @@ def test_rtmp_has_sound_and_steady_key_frames_and_turns_black_in_an_outage(tmp_p
     assert 2 <= sum(picture.key_frame for picture in pictures) <= 2 + pictures[-1].time - pictures[1].time
 
 
+def test_rtmps_needs_a_trusted_certificate(tmp_path, monkeypatch):
+    with MediaServer(tmp_path, "rtmps") as server:
+        with camera(started(Publish(url=server.url("rtmps", "live/key")), tmp_path)) as stage:
+            wait_for(lambda: stage.notices)
+            assert not server.has("live/key")
+            monkeypatch.setenv("SSL_CERT_FILE", str(server.certificate))
+            wait_for(lambda: server.has("live/key"))
+        assert "not trusted" in stage.notices[0]
+
+
 def test_a_wrong_password_is_reported_once_as_that(tmp_path):
     with MediaServer(tmp_path, publish=LOGIN) as server:
         with camera(started(Publish(url=server.url(login=("me", "wrong"))), tmp_path)) as stage:
@@ -146,7 +159,10 @@ def test_a_files_hls_fails_on_a_full_disk(small_disk):
 
 def test_two_streams_cannot_share_an_address(tmp_path):
     url = f"rtmp://127.0.0.1:{free_ports(1)[0]}/live/sesame"
-    with closing(started(Publish(url=url), tmp_path)), pytest.raises(InputError, match="same address") as caught:
+    with (
+        closing(started(Publish(url=url), tmp_path)),
+        pytest.raises(InputError, match="same address") as caught,
+    ):
         started(Publish(url=url), tmp_path, name="yard")
     assert "sesame" not in str(caught.value)
     assert Publish(url=url).writes != Publish(url=url + "2").writes
@@ -159,3 +175,34 @@ def test_a_bad_address_is_refused_but_not_shown(url):
     with pytest.raises(InputError) as caught:
         Publish(url=url).check()
     assert "sesame" not in str(caught.value)
+
+
+def test_a_killed_run_leaves_what_plays_and_no_relay(tmp_path):
+    with MediaServer(tmp_path, "rtmp") as server:
+        stages = {
+            "capture": {"source": str(make_clip(tmp_path / "gate.mp4")), "live": True},
+            "stream": {"url": server.url("rtmp", "live/sesame-{stream}")},
+            "video": {"segment": "1s"},
+            "records": {"segment": "1s", "keep_size": "1GB"},
+        }
+        with start("run", write_graph(tmp_path, stages), "--out", tmp_path / "out") as run:
+            try:
+                wait_for(lambda: server.has("live/sesame-gate") or run.poll() is not None)
+                wait_for((tmp_path / "out/video-000003.mp4").exists)
+                family = psutil.Process(run.pid).children(recursive=True)
+            finally:
+                run.kill()
+            said = run.communicate()
+        wait_for(lambda: not living(family))
+    assert len(shown(tmp_path / "out/video-000002.mp4", 96, 64))
+    assert lines(tmp_path / "out/frames-000002.jsonl")
+    assert "sesame" not in repr(said) + (tmp_path / "out/summary.json").read_text()
+
+
+def test_it_must_come_after_erase(tmp_path):
+    stream = {"from": "capture", "url": f"rtmp://127.0.0.1:{free_ports(1)[0]}/live/sesame"}
+    graph = yaml.safe_load(Path(__file__).parents[3].joinpath("configs/erase.yaml").read_text())
+    done = framewire("check", write_graph(tmp_path, graph["stages"] | {"stream": stream}))
+    assert done.returncode == 2
+    assert "'stream' would write a picture" in " ".join(done.stderr.split())
+    assert "sesame" not in done.stderr
