@@ -15,7 +15,7 @@ Style = Literal["erase", "silhouette", "blur", "pixelate"]
 FEATHER = 2  # cells
 KEEP_GROWTH = 1.05
 KEPT_COLUMNS, KEPT_ROWS = 0.6, 0.5  # shares of a box that must hold change
-SCENE_BLUR = 1 / 150  # a deviation, as a share of the longer side
+SCENE_BLUR, LIVE_BLUR = 1 / 150, 1 / 25  # deviations, as shares of the longer side
 BLOCKS = 36  # along the longer side, at most
 BLOCKS_IN_A_PERSON = 8  # from head to foot, at most
 SHADOW = (0.2, 0.95)  # brightness, as a share of the plate's
@@ -68,10 +68,10 @@ def _with_shadows(picture: Picture, plate: Picture, hidden: Array, people: Array
     return shaded
 
 
-def obscured(picture: Picture, people: Array) -> Picture:
+def obscured(picture: Picture, people: Array, blur: float) -> Picture:
     """For when no background is known: people are filled in from around them, and the rest is blurred."""
     view = cells.fill(cells.shrink(picture), ~people)
-    return cells.enlarge(_blurred(view, SCENE_BLUR * max(view.shape)), picture)
+    return cells.enlarge(_blurred(view, blur * max(view.shape)), picture)
 
 
 def stylise(picture: Picture, original: Array, style: Style, shapes: Array) -> None:

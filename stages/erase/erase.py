@@ -56,14 +56,15 @@ class Erase(Stage):
     def setup(self) -> None:
         self._plate: Picture | None = None
         self._areas: Array | None = None
-        self._drawn_for: tuple[int, int] | None = None  # the size of picture that `areas` are measured in
+        self._drawn_for = self.totals.get("areas_size")  # the size of picture that `areas` are measured in
+        self._has_begun = self.stream.resumed
         self._keep = [label.lower() for label in self.keep]
 
     def survey(self, frame: Frame) -> None:
         frame.picture = compose.flat(frame.pixels, compose.AREA)
 
     def process(self, frame: Frame) -> None:
-        if "keep" in self.given and "_classes" in frame.fields:
+        if "keep" in self.given and "_classes" in frame.fields and not self._has_begun:
             self._check_keep([label.lower() for label in frame.fields["_classes"]])
         if "_background" not in frame.fields:
             raise InputError(
@@ -82,21 +83,25 @@ class Erase(Stage):
         if self.style != "erase" and shapes.any():
             compose.stylise(picture, cells.shrink(original), self.style, shapes)
         self._mask_areas(picture)
+        self._has_begun = True
 
     def close(self) -> None:
         if self.save_plate and self._plate is None:
             self.notice(f"No {PLATE} was saved, because the background never became known.")
         elif self.save_plate and self._plate:
             self._mask_areas(self._plate)
+            if self.stream.resumed:
+                (self.stream.folder / PLATE).unlink(missing_ok=True)
             write_image(self.stream.folder / PLATE, self._plate.bgr())
 
     def _erase(self, picture: Picture, known: dict[str, Any]) -> Array:
         """Returns the shapes of what was taken out."""
         people: Array = known["people"]
-        if known["changed"] is None:
-            picture.data[:] = compose.obscured(picture, people).data
+        # After a restart of this stage the plate is a few frames in coming.
+        if known["changed"] is None or self._plate is None:
+            blur = compose.LIVE_BLUR if self.stream.live else compose.SCENE_BLUR
+            picture.data[:] = compose.obscured(picture, people, blur).data
             return people
-        assert self._plate is not None
         things = Detections.from_columns(known["things"])
         is_kept = np.isin(np.char.lower(things.labels), self._keep) & (things.scores >= self.keep_score)
         changed = known["changed"]
@@ -129,9 +134,13 @@ class Erase(Stage):
         size = picture.width, picture.height
         if self._areas is None or self._areas.shape != size[::-1]:
             self._drawn_for = self._drawn_for or size
+            if self.stream.live:  # so that a restart does not take them to be of a later size
+                self.totals["areas_size"] = list(self._drawn_for)
             polygons = [polygon * np.divide(size, self._drawn_for) for polygon in self._polygons()]
             for area, polygon in zip(self.areas, polygons, strict=True):
-                if not compose.area_mask([polygon], picture).any():
+                if not (
+                    compose.area_mask([polygon], picture).any() or (self._has_begun and self.stream.live)
+                ):
                     raise InputError(f"The area {list(area)} lies outside the {size[0]}x{size[1]} picture.")
             self._areas = compose.area_mask(polygons, picture)
         cells.paste(picture, compose.flat(picture, compose.AREA), self._areas)

@@ -30,11 +30,42 @@ class Plate:
         self.view, self.known = view.copy(), np.zeros(shape, bool)
         self.is_usable = False
         self.is_fresh = True  # whether `picture` would differ from the last one
-        self._learnt = time
+        self._doubted, self._doubted_until = np.zeros(shape, bool), -np.inf
+        self._start_watching(time, view)
+
+    def _start_watching(self, time: float, view: Array) -> None:
+        shape, self._learnt = view.shape[1:], time
         self._anchor = _smoothed(view)  # each cell as it was when it last changed
-        self._earlier = view.copy()  # the plate when covered cells last caught up with the light
+        self._earlier = self.view.copy()  # the plate when covered cells last caught up with the light
         self._usual = view.copy()  # its running average while nobody is there
         self._still, self._empty = _Spell(time, shape), _Spell(time, shape)
+
+    def state(self) -> dict[str, Array]:
+        """What stands where the plate is unknown is left out, as it may be a person."""
+        pixels, known = Picture(cells.to_bytes(self.pixels.data)), self.known | self._doubted
+        cells.paste(pixels, Picture(np.full_like(pixels.data, 128)), ~known)
+        return {"pixels": pixels.data, "known": known}
+
+    @classmethod
+    def restored(cls, state: dict[str, Array]) -> "Plate":
+        picture, known = Picture(state["pixels"]), state["known"]
+        plate = cls(0.0, picture, cells.fill(cells.shrink(picture), known))
+        plate.pixels.data[:], plate.known, plate.is_usable = picture.data, known, True
+        return plate
+
+    def resume(self, time: float, picture: Picture, view: Array, people: Array, doubt: float) -> None:
+        """After a time unseen, a difference may be a person in the picture, or one in the plate.
+
+        So neither is shown: the place is unknown until it matches again, or for `doubt` seconds.
+        """
+        self.pixels = Picture(self.pixels.data, picture.colour)
+        error = self.compare(view, people)
+        differs = (cells.grow(cells.erode(error > 1, 1), 1) | (error > NOISE)) & self.known
+        self._doubted |= cells.grow(differs, MARGIN) & self.known
+        self._doubted_until = max(self._doubted_until, time + doubt)
+        self.known &= ~self._doubted
+        self.is_fresh = True
+        self._start_watching(time, view)
 
     def compare(self, view: Array, people: Array) -> Array:
         """Bring the plate to the view's light. Returns each cell's difference, in tolerances."""
@@ -66,6 +97,10 @@ class Plate:
         smooth = _smoothed(view)  # or in a noisy picture nothing would ever keep still
         stirs = cells.difference(smooth, self._anchor) > STIR * tolerance(view)
         np.copyto(self._anchor, smooth, where=stirs)
+        if self._doubted.any():
+            differs = cells.erode(cells.difference(view, self.view) > tolerance(self.view), 1)
+            self._doubted &= cells.grow(differs, MARGIN + 1) & (time < self._doubted_until)
+            people = people | self._doubted
         self._still.update(time, stirs | people, examined)
         self._empty.update(time, people, examined)
 

@@ -1,6 +1,6 @@
 """The fail-closed background model: a plate, the people who must stay out of it, and the camera's view."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,8 @@ LEARNING_INTERVAL = 0.199  # seconds
 MOST_DRIFT = 1.0  # thumbnail pixels
 FAINT = 0.5  # tolerances: next to a person, this much is a shadow
 SHADOW_REACH = 8  # cells
+# Seconds. Those who came after a recent save were known to the stage that died, and may be standing unseen.
+RECENT, DOUBT_AFTER_RESTART = 1800, 600
 
 
 class Verdict(NamedTuple):
@@ -40,6 +42,25 @@ class Scene:
         self._samples: list[Sample] = []
         self._has_moved = False
         self._learnt = -np.inf
+        self._time, self._has_broken = 0.0, False
+        self._doubt: float | None = None  # if the plate that is aside is from before a break
+
+    def state(self) -> dict[str, Any] | None:
+        if not (self._plate and self._plate.is_usable):
+            return None
+        return self._plate.state() | self._standing.state() | {"time": self._time}
+
+    def restore(self, state: dict[str, Array]) -> None:
+        self._plate, self._time = Plate.restored(state), float(state["time"])
+        self._standing.restore(state)
+        self._doubt = DOUBT_AFTER_RESTART if state["age"] < RECENT else None
+        self.interrupt()
+
+    def interrupt(self) -> None:
+        """The next picture may be of any time and place, so the plate has to prove that it still fits."""
+        self._set_aside()
+        self._doubt, self._has_broken = self._doubt or self._settle, True
+        self._camera, self._learnt = _Camera(), -np.inf
 
     def survey(self, picture: Picture, people: Detections, everything: Array) -> None:
         """Samples count until the camera first moves, or the size changes."""
@@ -67,6 +88,9 @@ class Scene:
         self, time: float, picture: Picture, nearby: Array, found: Detections, examined: Array
     ) -> Verdict:
         """`found` are the people seen in this frame's `examined` boxes; `nearby`, those from round about."""
+        if self._has_broken:
+            self._standing.skip(time - self._time)
+        self._time, self._has_broken = time, False
         view = cells.shrink(picture)
         nearby, seen, examined = (
             cells.in_cells(b, picture, view.shape) for b in (nearby, found.boxes, examined)
@@ -93,7 +117,7 @@ class Scene:
             self._learnt = time
         if not plate.is_usable:
             return Verdict(people)
-        self._aside = None
+        self._aside = self._doubt = None
         near = cells.grow(cells.erode(changed, 1) | people, SHADOW_REACH)
         faint = (error > FAINT) & near
         return Verdict(people, changed, ~plate.known, faint, plate.picture() if plate.is_fresh else None)
@@ -101,14 +125,19 @@ class Scene:
     def _current_plate(
         self, time: float, picture: Picture, view: Array, people: Array, has_moved: bool
     ) -> Plate:
-        if has_moved and self._plate:
-            self._aside, self._plate = self._plate if self._plate.is_usable else self._aside, None
-        if self._aside and self._aside.fits(view, people):
-            self._plate, self._aside = self._aside, None
-            self._plate.is_fresh = True
+        if has_moved:
+            self._set_aside()
+        aside = self._aside
+        if aside and aside.pixels.data.shape == picture.data.shape and aside.fits(view, people):
+            self._plate, self._aside, aside.is_fresh = aside, None, True
+            if self._doubt:
+                aside.resume(time, picture, view, people, self._doubt)
         if self._plate is None or self._plate.pixels.data.shape != picture.data.shape:
             self._plate = Plate(time, picture, view)
         return self._plate
+
+    def _set_aside(self) -> None:
+        self._aside, self._plate = self._plate if self._plate and self._plate.is_usable else self._aside, None
 
 
 class _Camera:

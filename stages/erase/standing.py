@@ -19,6 +19,7 @@ SURE, CERTAIN = 0.3, 0.5
 LIFETIMES = np.array([15, 600, np.inf])
 HIDDEN = 10.0  # the most seconds for which something may pass in front
 MOST = 1000
+KEPT = ("box", "patch", "first", "matched", "expires")
 
 
 class Standing:
@@ -30,6 +31,18 @@ class Standing:
     @property
     def boxes(self) -> Array:
         return self._places.boxes
+
+    def state(self) -> dict[str, Array]:
+        return {f"standing_{name}": self._places[name] for name in KEPT}
+
+    def restore(self, state: dict[str, Array]) -> None:
+        corners, *rest = (state[f"standing_{name}"] for name in KEPT)
+        self._places = Detections(corners, **dict(zip(KEPT[1:], rest, strict=True)))
+
+    def skip(self, seconds: float) -> None:
+        """Time in which nothing was seen counts against no one."""
+        for name in ("first", "matched", "expires"):
+            self._places[name] = self._places[name] + seconds
 
     def follow_camera(self, move: Array) -> None:
         self._places["box"] = boxes.moved(self.boxes, move)

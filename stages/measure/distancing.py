@@ -27,7 +27,7 @@ class Distancing(Stage):
     limit: Annotated[float, Field(ge=0.01, le=100)] = 1.3  # metres
 
     def setup(self) -> None:
-        self._episodes = Episodes()
+        self._episodes = Episodes(self.totals.get("open_episodes", ()))
         self._extent = _Extent()
         self._other_label = ""
         for name in ("most_people", "mean_people", "frames", "close_frames", "episodes"):
@@ -66,6 +66,8 @@ class Distancing(Stage):
             )
 
     def _report(self, frame: Frame, episodes: list[Episode]) -> None:
+        if self.stream.live:  # so that a restart loses none
+            self.totals["open_episodes"] = self._episodes.state()
         for episode in episodes:
             seconds = round(episode.end - episode.start, 3)
             frame.event(

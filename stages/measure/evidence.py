@@ -75,6 +75,15 @@ class Evidence:
             trail.boxes.append([*box, time])
         self._trails = trails
 
+    def table(self) -> Array:
+        """A row for each sighting: the person, then the walk."""
+        return np.array([[person, *np.ravel(walk)] for person, walk in self._rows]).reshape(-1, 16)
+
+    def restore(self, table: Array) -> None:
+        """The people get ids that no track has."""
+        for person, row in zip(np.unique(table[:, 0], return_inverse=True)[1].tolist(), table, strict=True):
+            self._add(-1 - person, row[1:].reshape(3, 5).tolist())
+
     def sightings(self) -> Sightings:
         people = np.array([person for person, _ in self._rows], int)
         walks = np.array([walk for _, walk in self._rows]).reshape(-1, 3, 5)

@@ -1,10 +1,13 @@
 """Keeps a stream's calibration: first made from samples, then refined from tracks, and dropped on a move."""
 
+from dataclasses import astuple
+from typing import Any
+
 import numpy as np
 
 from framewire.core.arrays import Array
 from framewire.stages.measure.calibration import Calibration
-from framewire.stages.measure.camera import View, feet_of, mapped
+from framewire.stages.measure.camera import Camera, View, feet_of, mapped
 from framewire.stages.measure.evidence import Evidence
 from framewire.stages.measure.fit import fit_camera
 
@@ -16,6 +19,7 @@ LEAST_NEWS = 0.1  # the share of the evidence that must be new for another fit
 class FloorFinder:
     def __init__(self, view: View, stature: float, given: Calibration | None):
         self.view, self.stature, self.given = view, stature, given
+        self._origin: Array | None = None
         self.restart(0)
         self.floor: Calibration | None = given
 
@@ -23,11 +27,29 @@ class FloorFinder:
     def uses_given(self) -> bool:
         return self.floor is not None and self.floor is self.given
 
+    def state(self) -> dict[str, Any]:
+        """With the evidence, or the first rough fit after a restart would replace a good one."""
+        assert self.floor
+        return {
+            "setting": [*astuple(self.view), self.stature],
+            "camera": astuple(self.floor.camera)[1:],
+            "to_floor": self.floor.to_floor,
+            "origin": [] if self._origin is None else self._origin,
+            "evidence": self.evidence.table(),
+        }
+
+    def restore(self, state: dict[str, Array]) -> None:
+        if state["setting"].tolist() == [*astuple(self.view), self.stature]:
+            self.floor = Calibration(state["to_floor"], Camera(self.view, *state["camera"].tolist()))
+            self._origin = state["origin"] if state["origin"].size else None
+            self.evidence.restore(state["evidence"])
+            self._fitted = self.evidence.added
+
     def restart(self, time: float) -> None:
         """The camera has left its place, so nothing seen before counts."""
         self.floor = None
         self.evidence = Evidence(self.view)
-        self._origin: Array | None = None
+        self._origin = None
         self._rested, self._due, self._fitted = time, time + SOONEST_REFIT, 0
 
     def resize(self, view: View, time: float) -> None:

@@ -1,5 +1,6 @@
 """The `ground` stage: gives each object its position on the floor, in metres."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -7,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from framewire.core.arrays import Array
-from framewire.core.errors import InputError
+from framewire.core.errors import InputError, RunError
 from framewire.core.files import write_atomically
 from framewire.pipeline.frame import Frame
 from framewire.pipeline.stage import Location, Stage
@@ -16,12 +17,15 @@ from framewire.stages.measure.calibration import Calibration
 from framewire.stages.measure.camera import View, feet_of, mapped
 from framewire.stages.measure.finder import FloorFinder
 from framewire.stages.measure.movement import Movement
+from framewire.stages.measure.outline import is_same_view, outline
 from framewire.stages.measure.points import from_points, homography
 from framewire.stages.measure.rules import SizeRule, by_one_scale
+from framewire.stages.memory import Memory
 
 FILE = "calibration.json"
 LEAST_SAMPLE_SCORE = 0.4
 MOST_FOCAL_DOUBT = 0.25
+GLANCE_SECONDS = 1.0  # between looks at a live picture's outline
 QUIET_SECONDS = 2.0  # before blaming a lack of people: the camera may turn out to be moving
 
 FALLBACK = "so distances come from each person's size in the picture, and are rougher"
@@ -73,6 +77,14 @@ class Ground(Stage):
         self._rough_since: float | None = None  # when someone was first placed with no floor
         self._sampling = self.surveys
         self.totals.setdefault("frames_by_method", {})
+        self._memory = Memory(self, "floor 1")
+        self._outline: Array | None = None  # of the live picture that the floor belongs to
+        self._aside: FloorFinder | None = None  # from before a break, until the view proves to be the same
+        self._glance_at, self._has_broken = -np.inf, False
+
+    def edited(self) -> None:
+        self.totals.pop("points_size", None)
+        self._told, self._view, self._aside, self._outline = set(), None, None, None
 
     def survey(self, frame: Frame) -> None:
         # After a move, samples are not of the view that the run starts with.
@@ -104,7 +116,11 @@ class Ground(Stage):
         counts = self.totals["frames_by_method"]
         counts[method] = counts.get(method, 0) + 1
 
+    def close(self) -> None:
+        self._remember()
+
     def flush(self, closing: Frame) -> None:
+        self._has_broken = True
         if self._rough_since is not None:
             self._tell(TOO_FEW)
         if self._saved and self._saved.camera.focal_doubt > MOST_FOCAL_DOUBT:
@@ -117,20 +133,59 @@ class Ground(Stage):
     def _view_of(self, frame: Frame) -> View:
         return View(*frame.size, self.stream.aspect)
 
-    def _start(self, view: View) -> None:
-        given = None
+    def _given(self, view: View) -> Calibration | None:
         if self.points:
-            given = from_points(*self._points(), view)
-        elif self.calibration:
-            saved = Calibration.read(Path(self.calibration))
-            given, other = saved.resized(view), saved.camera.view
-            if not given:
-                raise InputError(
-                    f"{self.calibration} is for a {other.width}×{other.height} picture, and this one has "
-                    f"another shape, {view.width}×{view.height}. Leave 'calibration' out to calibrate anew."
-                )
+            size = view.width, view.height
+            if self.stream.live:  # the camera may have another size by the time of a restart
+                size = self.totals.setdefault("points_size", list(size))
+            return from_points(*self._points(), View(*size, view.aspect)).resized(view)
+        if not self.calibration:
+            return None
+        saved = Calibration.read(Path(self.calibration))
+        given, other = saved.resized(view), saved.camera.view
+        if not given:
+            raise InputError(
+                f"{self.calibration} is for a {other.width}×{other.height} picture, and this one has "
+                f"another shape, {view.width}×{view.height}. Leave 'calibration' out to calibrate anew."
+            )
+        return given
+
+    def _start(self, view: View) -> None:
+        try:
+            given = self._given(view)
+        except InputError as error:
+            if not self.totals["frames_by_method"]:
+                raise
+            given = None
+            self.notice(f"{error} Meanwhile the floor is found from the people on it.")
         self._finder = FloorFinder(view, self.mean_height, given)
         self._look_anew(view)
+        self._glance_at, self._has_broken = -np.inf, False
+        if not given and (state := self._memory.load()):
+            self._aside, self._outline = FloorFinder(view, self.mean_height, None), state["outline"]
+            self._aside.restore(state)
+
+    def _glance(self, frame: Frame, view: View) -> None:
+        """Nothing reports a move that is made while a camera or the program is down, so compare pictures."""
+        if self._has_broken and self._finder.floor and self._outline is not None:
+            self._aside, self._finder = self._finder, FloorFinder(view, self.mean_height, self._finder.given)
+            self._finder.restart(frame.time)
+        elif frame.time < self._glance_at:
+            return
+        self._glance_at, now = frame.time + GLANCE_SECONDS, outline(frame.picture)
+        if (aside := self._aside) and aside.floor and self._outline is not None:
+            if aside.view == view and is_same_view(self._outline, now):
+                self._finder = aside
+            elif self._has_broken and now is not None:
+                self._tell(MOVED)
+        if self._finder.floor:
+            self._aside, self._outline = None, now
+            if self._memory.is_due(frame.time):
+                self._remember()
+
+    def _remember(self) -> None:
+        if self._outline is not None and self._finder.floor and not (self._aside or self._finder.uses_given):
+            self._memory.save(self._finder.state() | {"outline": self._outline})
 
     def _look_anew(self, view: View) -> None:
         self._view = view
@@ -156,6 +211,10 @@ class Ground(Stage):
             if frame.fields.get("_cut"):
                 self._bodies = Bodies(view, self.mean_height)
             self._finder.restart(frame.time)
+            self._outline = self._outline if self._aside else None
+        if self.stream.live:
+            self._glance(frame, view)
+            self._has_broken = False
 
     def _place(self, frame: Frame, people: Array) -> Array:
         objects, finder = frame.objects, self._finder
@@ -176,7 +235,8 @@ class Ground(Stage):
             self._rule.observe(feet[people], heights[people], frame.time)
             return self._rule.place(feet, heights)
         if floor is not self._saved:
-            write_atomically(self.stream.folder / FILE, floor.to_json())
+            with suppress(*[RunError] * self.stream.live):  # a full disk must not stop a camera's analysis
+                write_atomically(self.stream.folder / FILE, floor.to_json())
             self._saved = floor
         return mapped(floor.to_floor, feet)
 

@@ -1,7 +1,9 @@
 """Which people are close to each other, and for how long."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from framewire.core.arrays import Array
 
@@ -42,8 +44,11 @@ class Episode:
 
 
 class Episodes:
-    def __init__(self) -> None:
-        self._open: dict[Pair, Episode] = {}
+    def __init__(self, state: Iterable[list[Any]] = ()):
+        self._open = {(a, b): Episode((a, b), *rest) for (a, b), *rest in state}
+
+    def state(self) -> list[list[Any]]:
+        return [list(vars(episode).values()) for episode in self._open.values()]
 
     def update(self, pairs: dict[Pair, float], frame: int, time: float, period: float) -> list[Episode]:
         """Take a frame's close pairs, and return the episodes that are now known to be over."""

@@ -1,0 +1,47 @@
+"""What a stage has learnt about a camera, kept in `stream.memory` over restarts."""
+
+import io
+import time
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from framewire.core.arrays import Array
+from framewire.core.errors import RunError
+from framewire.core.files import write_atomically
+from framewire.pipeline.stage import Stage
+
+FIRST_WAIT, LONGEST_WAIT = 2.0, 300.0  # seconds between saves; the wait doubles
+
+
+class Memory:
+    """Named arrays. Losing them costs only the time to learn again, so no failure is an error."""
+
+    def __init__(self, stage: Stage, format: str):
+        self._path = stage.stream.memory / f"{stage.name}.npz" if stage.stream.memory else None
+        self._format, self._notice = format, stage.notice
+        self._wait, self._next = FIRST_WAIT, -np.inf
+
+    def load(self) -> dict[str, Array] | None:
+        """With `age`, in seconds. The archive's checksums find damage."""
+        if self._path:
+            with suppress(Exception), self._path.open("rb") as file, np.load(file) as arrays:
+                if arrays["format"] == self._format:
+                    return dict(arrays, age=np.array(time.time() - self._path.stat().st_mtime))
+        return None
+
+    def is_due(self, time: float) -> bool:
+        if not self._path or time < self._next:
+            return False
+        self._next, self._wait = time + self._wait, min(2 * self._wait, LONGEST_WAIT)
+        return True
+
+    def save(self, arrays: dict[str, Any]) -> None:
+        if self._path:
+            np.savez(content := io.BytesIO(), format=self._format, **arrays)
+            try:
+                self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
+                write_atomically(self._path, content.getvalue())
+            except (OSError, RunError):
+                self._notice(f"Cannot write {self._path}, so a restart will have to learn the scene anew.")
