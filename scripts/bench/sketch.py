@@ -117,10 +117,10 @@ def read_types(folder: Path) -> dict[str, list[Array]]:
 
 
 def augmented_vectors(crops: dict[str, list[Array]], embedder: str) -> Groups:
-    """By type, of shape (crops, augmentations, dimensions). They are kept in the cache."""
+    """By type, of shape (crops, augmentations, dimensions). A network's are kept in the cache."""
     count = AUGMENTATIONS if embedder == PLAIN else NETWORK_AUGMENTATIONS
     cached = cache_folder("bench") / f"augmented-{Path(embedder).stem}-{count}.npz"
-    if not cached.exists():
+    if embedder == PLAIN or not cached.exists():
         random, embed, pool = np.random.default_rng(0), open_embedder(embedder), {}
         for kind, group in crops.items():
             pool[kind] = np.array([embed([augment(crop, random) for _ in range(count)]) for crop in group])

@@ -48,15 +48,17 @@ class Classify(Stage):
             least = usual if self.likeness is None else self.likeness
             self._verdicts |= {key: types.name(v[None], self.method, least)[0] for key, v in vectors.items()}
         if self._verdicts and len(objects := frame.objects):
-            objects["label"] = list(map(self._verdicts.get, objects.ids.tolist(), objects.labels.tolist()))
-        for key in (ended := frame.fields.get("_ended", {})):
+            labels = zip(objects.ids.tolist(), objects.labels.tolist(), strict=True)
+            objects["label"] = [self._verdicts.get(key, str(label)) for key, label in labels]
+        for key in frame.fields.get("_ended", ()):
             if verdict := self._verdicts.pop(key, None):
-                ended[key] = verdict
+                frame.fields["_ended"] = frame.fields["_ended"] | {key: verdict}
                 counts = self.totals.setdefault("types", {})
                 counts[verdict] = counts.get(verdict, 0) + 1
 
     def flush(self, closing: Frame) -> None:
         self.process(closing)
+        self._verdicts.clear()
 
     def _await(self, learning: Future[Types]) -> Types | None:
         try:

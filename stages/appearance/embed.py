@@ -55,15 +55,13 @@ class Embed(Stage):
         return {}
 
     def setup(self) -> None:
-        self._chosen, self._embedder = self.embedder, open_embedder(self.embedder)
+        self._embedder = open_embedder(self.totals.setdefault("embedder", self.embedder))
         self._tracks: dict[int, Seen] = {}
         self._looked = -np.inf
 
     def edited(self) -> None:
-        if self.embedder != self._chosen:
-            self.notice(
-                "The new embedder takes effect in the next run, as two embedders' vectors do not mix."
-            )
+        if self.embedder != self.totals["embedder"]:
+            self.notice("The new embedder takes effect in the next run: two embedders' vectors do not mix.")
 
     def process(self, frame: Frame) -> None:
         frame.fields["_embedder"] = self._embedder.name
@@ -100,10 +98,7 @@ class Embed(Stage):
                 if (worth := sum(v.worth for v in track.views)) > AFRESH * track.told:
                     frame.fields.setdefault("_vectors", {})[key], track.told = self._vector(track), worth
 
-    def _finish(
-        self,
-        frame: Frame,
-    ) -> None:
+    def _finish(self, frame: Frame) -> None:
         for key in frame.fields.get("_ended", ()):
             if (track := self._tracks.pop(key, None)) and track.views:
                 frame.fields.setdefault("_finished", {})[key] = self._vector(track)

@@ -72,8 +72,10 @@ def _open_model(path: Path) -> tuple[tuple[int, int], Callable[[Array], Array]]:
         found: Array = np.nan_to_num(session.run([output.name], feed)[0].astype(np.float32))
         if found.ndim == 4:  # a map of features
             found = found.mean(axis=(1, 2) if is_channels_last else (2, 3))
-        return found[(0,) * (found.ndim - 1)]  # of a transformer's tokens, the first stands for the picture
+        elif found.ndim == 3 and found.shape[2] % 32:  # no transformer has such a width
+            raise ValueError(f"its output {found.shape} looks like a detector's")
+        return np.ravel(found[(0,) * (found.ndim - 1)])  # a transformer's first token stands for the picture
 
-    if not 8 <= (count := run(np.zeros((height, width, 3), np.uint8)).size) <= MOST_DIMENSIONS:
-        raise ValueError(f"it gives {count} numbers, not 8 to {MOST_DIMENSIONS}")
+    if not 2 <= (count := run(np.zeros((height, width, 3), np.uint8)).size) <= MOST_DIMENSIONS:
+        raise ValueError(f"it gives {count} numbers, not 2 to {MOST_DIMENSIONS}")
     return (width, height), run

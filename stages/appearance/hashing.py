@@ -15,4 +15,4 @@ def hyperplanes(seed: int, dimensions: int, count: int) -> Array:
     """
     stream = hashlib.shake_128(f"framewire hyperplanes {seed}".encode()).digest(4 * dimensions * count)
     draws = np.frombuffer(stream, np.uint8).reshape(4, dimensions, count)
-    return np.subtract(draws.sum(axis=0, dtype=np.int16), 510, dtype=np.float32)
+    return np.asarray(draws.sum(axis=0, dtype=np.int16) - 510, np.float32)

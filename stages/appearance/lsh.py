@@ -4,12 +4,11 @@ import io
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 from zipfile import ZipFile
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import Field
 
 from framewire.core.arrays import Array
 from framewire.core.errors import InputError
@@ -20,7 +19,6 @@ FORMAT = 1
 FIRST = 100  # vectors that settle the mean, if none is given
 MOST_BITS, MOST_TABLES, MOST_DIMENSIONS, MOST_BYTES = 12, 1024, 4096, 2**26
 BATCH = 1024  # vectors hashed at once
-Bits, Tables = Annotated[int, Field(ge=1, le=MOST_BITS)], Annotated[int, Field(ge=1, le=MOST_TABLES)]
 
 _planes = lru_cache(maxsize=2)(hyperplanes)
 
@@ -74,7 +72,9 @@ class LshSketch:
             raise InputError(
                 "Only a sketch with no mean yet can be frozen, and it needs a mean or some vectors."
             )
-        self.mean = self._rows(self._early.mean(axis=0, dtype=float) if mean is None else mean)[0].copy()
+        self.mean = self._rows(self._early.mean(axis=0, dtype=float) if mean is None else np.ravel(mean))[
+            0
+        ].copy()
         early, self._early = self._early, np.empty((0, 0), np.float32)
         self.insert(early)
 
@@ -218,7 +218,7 @@ class LshSketch:
         """Of shape (n, tables): places in the flattened counters."""
         above = (rows - self.mean) @ _planes(self.seed, rows.shape[1], self.bits * self.tables) > 0
         codes = np.einsum("nbt,b->nt", above.reshape(-1, self.bits, self.tables), 1 << np.arange(self.bits))
-        return np.add(codes, np.arange(self.tables) << self.bits)
+        return np.asarray(codes + (np.arange(self.tables) << self.bits))
 
 
 def identity(embedder: str) -> str:

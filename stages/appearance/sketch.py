@@ -1,7 +1,9 @@
 """The `sketch` stage."""
 
 import time
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from framewire.core.arrays import Array
 from framewire.core.errors import InputError, RunError
@@ -9,7 +11,7 @@ from framewire.core.files import writing
 from framewire.engines.catalogue import expanded
 from framewire.pipeline.frame import Frame
 from framewire.pipeline.stage import Location, Stage
-from framewire.stages.appearance.lsh import Bits, LshSketch, Tables, identity
+from framewire.stages.appearance.lsh import MOST_BITS, MOST_TABLES, LshSketch, identity
 
 SAVE_EVERY = 2.0  # seconds, for a file; a camera's sketch is saved with each track
 
@@ -23,8 +25,8 @@ class Sketch(Stage):
     needs = ("vectors",)
 
     start: Location | None = None  # another camera's sketch, whose mean and seed make the two mergeable
-    bits: Bits = 8  # in each code
-    tables: Tables = 256  # of counters
+    bits: Annotated[int, Field(ge=1, le=MOST_BITS)] = 8  # in each code
+    tables: Annotated[int, Field(ge=1, le=MOST_TABLES)] = 256  # of counters
     seed: int = 0  # of the hyperplanes
 
     @property
@@ -61,7 +63,7 @@ class Sketch(Stage):
                 f"not {embedder}. Set `embed.embedder` to that one, or leave `start` out."
             )
         for vector in frame.fields.get("_finished", {}).values():
-            self._share_mean()
+            self._share_mean()  # take one before this vector can freeze our own
             sketch.insert(vector)
             self._share_mean()
         if self.stream.live or time.monotonic() > self._saved_at + SAVE_EVERY:

@@ -2,7 +2,6 @@
 
 import ast
 import json
-import shutil
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -12,36 +11,14 @@ import numpy as np
 import onnx
 import pytest
 
-from framewire.core.downloads import DownloadError
-from framewire.engines.catalogue import resolve
 from framewire.engines.network import load_network
 from framewire.engines.runners import RUNNERS
 from tests.engines.test_reference import assert_finds_the_reference
 
 
 @pytest.fixture(scope="module")
-def cache(tmp_path_factory, pytestconfig):
-    """An empty cache, but for the download, which is kept from one test run to the next."""
-    kept = pytestconfig.rootpath / ".downloads_cache"
-    kept.mkdir(exist_ok=True)
-    folder = tmp_path_factory.mktemp("detr")
-    (folder / "hub").mkdir()
-    (folder / "hub/downloads").symlink_to(kept)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("FRAMEWIRE_CACHE", str(folder))
-        patch.delenv("FRAMEWIRE_MODELS", raising=False)
-        yield folder
-    shutil.rmtree(folder)  # half a gigabyte, which pytest would keep
-
-
-@pytest.fixture(scope="module")
-def detr(cache):
-    try:
-        return resolve("detr-resnet-50")
-    except DownloadError as error:
-        if "cannot be reached" not in str(error):
-            raise
-        pytest.skip(f"needs huggingface.co: {error}")
+def detr(fetch):
+    return fetch("detr-resnet-50")
 
 
 @pytest.fixture(scope="module")
