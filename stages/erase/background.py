@@ -40,6 +40,8 @@ class Background(Stage):
     threshold: Annotated[float, Field(gt=0, le=100)] = 3.0  # deviations, for history and welford
     tidy: bool = False  # erode, dilate and erode the mask, for history and welford
 
+    _scene: Scene
+
     @property
     def holds(self) -> int:
         if self.method != "guarded":
@@ -131,8 +133,7 @@ class Background(Stage):
         return self.method in ("guarded", "boxes")
 
     def _start_afresh(self) -> None:
-        self._sightings = Sightings()
-        self._scene: Scene = Scene(self.settle)
+        self._sightings, self._scene = Sightings(), Scene(self.settle)
         self._classic: classic.Boxes | classic.Statistics | None = None
 
     def _seconds(self, seconds: float, frames: int, gap: float = 0) -> float:

@@ -5,9 +5,11 @@ import json
 import re
 from contextlib import suppress
 from functools import cached_property
+from typing import Annotated
 from urllib.parse import quote
 
 import urllib3
+from pydantic import BeforeValidator
 
 from framewire.core.errors import InputError
 from framewire.stages.events.courier import Later, Link, Refused
@@ -18,11 +20,17 @@ LONGEST_RETRY_AFTER = 600  # seconds
 LONGEST_ANSWER = 1 << 16  # bytes that are read to keep the connection
 
 
+def _mapping(value: object) -> object:
+    if isinstance(value, str):  # the usual message would show it, token and all
+        raise ValueError("write them as a mapping, such as {Authorization: Bearer TOKEN}")
+    return value
+
+
 class Webhook(NetworkSink):
     """Posts each event, as JSON, to an HTTP server."""
 
     url: str  # http:// or https://; a login in it is sent as basic authentication
-    headers: dict[str, str] = {}  # such as Authorization: "Bearer ${TOKEN}"
+    headers: Annotated[dict[str, str], BeforeValidator(_mapping)] = {}  # such as Authorization, for a token
 
     @property
     def destination(self) -> str:

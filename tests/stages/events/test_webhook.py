@@ -9,7 +9,7 @@ from framewire.core.errors import InputError
 from framewire.pipeline.frame import Frame
 from framewire.stages.events.webhook import Webhook
 from tests.stages.events.rig import Server, emit, free_port, opened, says, ticks, until
-from tests.support import has_lines, lines, run_graph, start, summary, wait_for, write_graph
+from tests.support import framewire, has_lines, lines, run_graph, start, summary, wait_for, write_graph
 
 
 def test_what_a_killed_run_leaves_is_sent_first_by_the_next(tmp_path, own):
@@ -147,3 +147,9 @@ def test_bad_options_are_refused_without_showing_them(options):
     with pytest.raises(InputError) as error:
         opened(Webhook, **options)
     assert "s3cret" not in str(error.value)
+
+
+def test_headers_written_as_text_are_refused_without_showing_them(tmp_path):
+    webhook = {"url": "http://localhost", "headers": "Authorization: Bearer s3cret"}
+    done = framewire("check", write_graph(tmp_path, {"ticks": ticks(), "webhook": webhook}))
+    assert (done.returncode, "as a mapping" in done.stderr, "s3cret" in done.stderr) == (2, True, False)
