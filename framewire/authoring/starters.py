@@ -8,6 +8,7 @@ from pathlib import Path
 import framewire
 from framewire.core.errors import InputError
 from framewire.core.files import writing
+from framewire.engines.catalogue import DEFAULT_MODEL
 from framewire.pipeline.loading import SHIPPED
 
 SCHEMA_FILE = "framewire.schema.json"
@@ -56,10 +57,12 @@ def new_graph(name: Path, like: str, schema: str) -> str:
     if not (model := shipped.get(like.removesuffix(".yaml"))):
         raise InputError(f"There is no shipped graph {like!r}. Give --from one of {', '.join(shipped)}.")
     path = name if name.suffix in (".yaml", ".yml") else Path(f"{name}.yaml")
-    files = {path: f"# yaml-language-server: $schema={SCHEMA_FILE}\n{model.read_text('utf-8')}"}
+    # In a user's file a named model is their choice, and would lose its fallback.
+    text = model.read_text("utf-8").replace(f"model: {DEFAULT_MODEL}, ", "")
+    files = {path: f"# yaml-language-server: $schema={SCHEMA_FILE}\n{text}"}
     if not os.path.lexists(beside := path.with_name(SCHEMA_FILE)):
         files[beside] = schema
-    return f"{_create(files)}\nRun it with: framewire run {path}"
+    return f"{_create(files)}\nRun it with: framewire run {path} --source VIDEO"
 
 
 def new_stage(name: Path) -> str:

@@ -13,7 +13,7 @@ from framewire.report.logs import Record
 from framewire.report.markup import STYLE, Html, duration, section, table, tag, words
 from framewire.report.sections import describe, event_tiles, findings, losses, tiles
 
-MOST_DETAILED, MOST_LISTED, MOST_COLUMNS, MOST_NOTES, MOST_THUMBNAILS = 8, 5000, 8, 10, 48
+MOST_DETAILED, MOST_LISTED, MOST_COLUMNS, MOST_NOTES, MOST_THUMBNAILS = 8, 5000, 6, 100, 48
 BYTES_PER_SECOND = (
     200_000  # of frames read for each second that the run took, which bounds the report's share
 )
@@ -57,11 +57,12 @@ def write_report(folder: Path) -> Path:
     return path
 
 
-def _notes(summary: Record) -> list[Html]:
-    notes = list(filter(None, [summary.get("error"), *summary.get("notices", ())]))
-    if len(notes) > MOST_NOTES:
-        notes[MOST_NOTES:] = [f"{len(notes) - MOST_NOTES:,} more notices are in {FILE}."]
-    return [tag("p.note", note) for note in notes]
+def _notes(summary: Record) -> list[Html | None]:
+    """The first two stand above the figures, and the rest are folded away."""
+    texts = list(filter(None, [summary.get("error"), *summary.get("notices", ())]))
+    notes = [tag("p.note", text) for text in texts[:MOST_NOTES]]
+    label = tag("summary", f"{len(texts) - 2:,} more notices. {FILE} has them all.")
+    return [*notes[:2], tag("details", label, notes[2:]) if notes[2:] else None]
 
 
 def _overview(summary: Record, streams: list[Figures], detailed: list[Figures]) -> list[Any]:
@@ -82,15 +83,18 @@ def _overview(summary: Record, streams: list[Figures], detailed: list[Figures]) 
             if stream in detailed and own["frames"]
             else stream.name
         )
-        status = f"{own['status']}: {own['error']}" if own.get("error") else own["status"]
-        rows.append([name, status, own["frames"], stream.counts().total(), *map(totals.get, columns)])
+        rows.append([name, own["status"], own["frames"], stream.counts().total(), *map(totals.get, columns)])
+    errors = [(each.name, each.summary["error"]) for each in streams if each.summary.get("error")]
     header = ["Stream", "Status", "Frames", "Events", *(words(*path) for path in columns)]
     note = f"The {len(detailed)} streams with the most events are shown in full below. For any other, run "
     note += "“framewire report” on its folder." + f" The first {MOST_LISTED:,} are listed." * (
         len(rows) < len(streams)
     )
     hint = tag("small", note) if len(streams) > len(detailed) else None
-    return [tiles(headline), section("Streams", hint, table(header, rows))]
+    return [
+        tiles(headline),
+        section("Streams", hint, table(header, rows), table(["Failed", "Why"], errors[:MOST_NOTES])),
+    ]
 
 
 def _machine(summary: Record) -> Html | None:

@@ -111,7 +111,7 @@ class Figures:
         self.recorded = last - first + 1
         budget = min(max(budget, self._frames.size / 200), 20e6)
         cost = LINE_COST + self._frames.size / self.recorded
-        self.step = math.ceil(self.recorded / max(budget / cost, 2 * MOST_BARS))
+        self.step = math.ceil(self.recorded / max(budget / cost, MOST_BARS + 2))
         before = first - 1
         for record in self._frames.sample(self.step):
             self._add(record, min(max(record["frame"] - before, 1), self.step))

@@ -133,7 +133,8 @@ def _gallery(snapshots: list[Record], stream: Figures) -> Html | None:
     figures = []
     for each in sorted(snapshots, key=lambda each: each["frame"]):
         event = each["event"] and backdated(each["event"])
-        caption = [tag("b", each["file"] or _when(event, stream)), event and f" {_details(event)}"]
+        when = _when(event, stream) if event else moment("frame", each["frame"])
+        caption = [tag("b", each["file"] or when), event and f" {_details(event)}"]
         boxes = [drawings.outline([b[:2], b[2:]], (255, 0, 255), box=True) for b in each["subjects"] if b]
         figures.append(drawings.picture(each, caption, boxes))
     return tag("div.grid", figures) if figures else None

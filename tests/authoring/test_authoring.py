@@ -124,7 +124,7 @@ def test_a_new_stage_passes_its_test_and_runs(tmp_path):
 
 def test_a_new_graph_is_valid_and_nothing_is_overwritten(tmp_path):
     assert framewire("new", "graph", "site/gate", "--from", "distancing", cwd=tmp_path).returncode == 0
-    assert "distancing" in load_graph(tmp_path / "site/gate.yaml").nodes
+    assert load_graph(tmp_path / "site/gate.yaml").streams == load_graph("distancing").streams
     (tmp_path / "site/test_crowd.py").write_text("mine")
     before = {path: path.read_bytes() for path in tmp_path.glob("site/*")}
     assert len(before) == 3

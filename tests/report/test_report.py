@@ -78,11 +78,7 @@ def test_clips_with_no_records_no_pictures_and_a_failure(tmp_path):
     graph.write_text(json.dumps({"stages": {"source": toy("Clips", pixels=False, frames=4)}}))
     assert framewire("run", graph, "--out", tmp_path / "out").returncode == 1
     text = text_of(tmp_path / "out")
-    assert (
-        "12 streams 1 failed" in text
-        and "clip2 failed: clip2 is unreadable" in text
-        and "clip11 done 4" in text
-    )
+    assert "12 streams 1 failed" in text and "clip2 clip2 is unreadable" in text and "clip11 done 4" in text
     assert "Failed" in text_of(tmp_path / "out/clip2")
 
 
