@@ -3,8 +3,11 @@ stages:
   motion:     {feedback: {nms: 4}}     # where to look; mode: adaptive (default) or full
   infer:      {model: yolov5n, replicas: auto}   # every class: from above, cars are called other things
   nms:        {across_labels: true}
-  track:
+  track:      {score: 0.15}            # low, since `vehicles` drops what never drives
   vehicles:   {type: "framewire.stages.traffic.vehicles:Vehicles"}
+  embed:
+  classify:                            # examples: a folder with a folder of crops for each type
+  sketch:
   congestion:
   count:                               # lines: {main: [[0, 170], [320, 170]]}; with none, one is chosen
   render:

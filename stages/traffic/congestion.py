@@ -9,18 +9,19 @@ from framewire.core import boxes
 from framewire.core.arrays import Array
 from framewire.pipeline.frame import Frame
 from framewire.pipeline.stage import Stage
-from framewire.stages.traffic.shapes import Ignored, check_shapes, foot, inside, named, travel
+from framewire.stages.traffic.shapes import Ignored, anchor, check_shapes, inside, named, travel
 
 LEVELS = {"light": "green", "medium": "orange", "heavy": "red"}
 # Vehicle lengths a second.
-FREE = 1.6
-CRAWL = 0.5
-STILL = 0.08
+FREE = 1.7
+CRAWL = 0.55
+STILL = 0.1
 DRIVEN = 0.4  # sizes from where it was first seen, which a parked car's jitter does not reach
 # A queue has at least this many vehicles, which cover this share of the road between them.
 QUEUE, CLOSE = 1.5, 0.1
 FEWEST = 0.3  # vehicles in view on average, below which the road is empty
 STICK = 1.2  # a threshold must be passed by this factor to leave a level
+SURE = 0.25  # the least score of a vehicle that has not driven, which might be a road marking
 CELLS = 24  # along each side of the picture
 # Seconds.
 SAMPLE = 0.2
@@ -79,8 +80,9 @@ class Congestion(Stage):
         objects, time, rows, tracks = frame.objects, frame.time, [], {}
         extent = np.array(frame.size) if frame.picture else objects.boxes[:, 2:].max(0, initial=1)
         ignored = [polygon for polygon in named(self.ignore).values() if len(polygon) > 2]
-        for number, box in zip(objects.ids.tolist() if len(objects) else [], objects.boxes, strict=True):
-            if inside(foot(box.tolist()), ignored):
+        ids = objects.ids.tolist() if len(objects) else []
+        for number, box, score in zip(ids, objects.boxes, objects.scores, strict=True):
+            if inside(anchor(box.tolist(), "car"), ignored):
                 continue
             first, past = tracks[number] = self._tracks.get(number) or (box, deque())
             past.append((time, box))
@@ -88,7 +90,10 @@ class Congestion(Stage):
                 past.popleft()
             speed = _lengths(past[0][1], box) / (time - past[0][0]) if len(past) > 1 else np.nan
             column, row = np.clip(boxes.centres(box) / extent * CELLS, 0, CELLS - 1).astype(int)
-            if speed > STILL and travel(first.tolist(), box.tolist()) > DRIVEN:
+            has_driven = travel(first.tolist(), box.tolist()) > DRIVEN
+            if score < SURE and not has_driven:
+                continue
+            if speed > STILL and has_driven:
                 self._driven[row * CELLS + column] = time
                 self._flowed = time if speed > CRAWL else self._flowed
             rows.append([*box, row * CELLS + column, speed])
@@ -136,7 +141,7 @@ def _lengths(start: Array, end: Array) -> Any:
     """
     width, height = np.moveaxis(np.maximum(boxes.sizes(start + end) / 2, 1), -1, 0)
     across, down = np.moveaxis(boxes.centres(end) - boxes.centres(start), -1, 0)
-    return np.hypot(across / width, down / height / np.clip(height / width / 2, 0.4, 1))
+    return np.hypot(across / width, down / height / np.clip(height / width / 1.8, 0.45, 1) ** 1.5)
 
 
 def _occupancy(corners: Array) -> Array:

@@ -21,7 +21,6 @@ from framewire.stages.traffic.shapes import (
     Shape,
     check_in_view,
     check_shapes,
-    foot,
     inside,
     named,
 )
@@ -83,7 +82,7 @@ class Count(Stage):
     def setup(self) -> None:
         # A camera's calibration may be drawn later, and the file's columns cannot change then.
         has_speed = bool(self.points or self.calibration or self.stream.live)
-        self._sheets = Sheets(self, self.writes, self.interval, has_speed)
+        self._sheets = Sheets(self, has_speed)
         self._counter = Counter(self._count)
         self._crossers: dict[int, Path] = {}  # by the id in each waiting row
         self._movers: dict[Path, None] = {}  # in order, while a line is still to be chosen
@@ -105,7 +104,7 @@ class Count(Stage):
         if frame.picture and frame.size != self._size:
             self._fit(frame.size)
         self._is_running = True
-        self._sheets.tick(frame.time, frame.fields.get("wall_time"))
+        self._sheets.tick(frame.time, frame.fields.get("wall_time"), self.interval)
         if frame.fields.get("_cut"):
             self._counter.end_all(frame)
         paths = self._counter.update(frame)
@@ -125,7 +124,7 @@ class Count(Stage):
 
     def close(self) -> None:
         self._sheets.close()
-        if not self._counter.lines and self._size:
+        if not self._counter.lines and self._is_running:
             self.notice("Nothing moved, so no line was chosen and the counts are zero.")
 
     @property
@@ -181,9 +180,7 @@ class Count(Stage):
 
     def _await_flow(self, frame: Frame) -> None:
         paths, ignored = self._counter.paths, self._counter.ignored
-        self._movers |= {
-            p: None for p in paths.values() if p.has_moved and not inside(foot(p.last.box), ignored)
-        }
+        self._movers |= {p: None for p in paths.values() if p.has_moved and not inside(p.last.at, ignored)}
         if self._movers:
             waited = frame.time - next(iter(self._movers)).first.time
             whole = sum(paths.get(path.id) is not path for path in self._movers)
@@ -196,7 +193,8 @@ class Count(Stage):
         size = self._size or tuple(
             np.max([path.last.box[2:] for path in movers], axis=0).astype(int).tolist()
         )
-        line = flow.across(movers, *size)
+        whole = [path for path in movers if self._counter.paths.get(path.id) is not path]
+        line = flow.across(whole if len(whole) >= ENOUGH_PATHS / 2 else movers, *size)
         self._size = size
         self._adopt(line)
         self.notice(

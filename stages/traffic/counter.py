@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from framewire.pipeline.frame import Frame
 from framewire.stages.traffic.paths import Gate, Path, Step, successions
-from framewire.stages.traffic.shapes import Shape, foot, inside
+from framewire.stages.traffic.shapes import Shape, anchor, inside
 from framewire.stages.traffic.zones import Zone
 
 GONE = 1.5  # seconds unseen, after which no other id takes an object's place
@@ -30,10 +30,10 @@ class Counter:
             ids, objects.labels.tolist(), objects.boxes.tolist(), origins.tolist(), strict=True
         ):
             if not (path := self.paths.get(number)):
-                first = Step(frame.time, frame.number, origin)
+                first = Step(frame.time, frame.number, origin, anchor(origin, label))
                 path = self.paths[number] = Path(number, label, first, first)
             path.label = label
-            self._advance(frame, path, Step(frame.time, frame.number, box))
+            self._advance(frame, path, Step(frame.time, frame.number, box, anchor(box, label)))
             seen.append(path)
         self.take_final_labels(frame)
         lost = [path for path in self.paths.values() if 0 < frame.time - path.last.time <= GONE]
@@ -45,7 +45,7 @@ class Counter:
                 if path.has_ended or unseen > FORGOTTEN:
                     del self.paths[path.id]
         for zone in self.zones:
-            zone.watch(frame, [path for path in seen if not inside(foot(path.last.box), self.ignored)])
+            zone.watch(frame, [path for path in seen if not inside(path.last.at, self.ignored)])
         return seen
 
     def take_final_labels(self, frame: Frame) -> None:
@@ -81,7 +81,7 @@ class Counter:
             self._judge(frame, path, name, gate, False)
 
     def _judge(self, frame: Frame, path: Path, name: str, gate: Gate, is_last: bool) -> None:
-        if path.has_moved and gate.passed and (direction := gate.crossed(path.last.box, is_last)):
+        if path.has_moved and gate.passed and (direction := gate.crossed(path.last, is_last)):
             self._report(frame, path, name, direction, gate.passed)
 
     def _settle(self, frame: Frame, path: Path) -> None:

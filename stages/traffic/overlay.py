@@ -27,7 +27,7 @@ def draw(frame: Frame, counter: Counter, totals: dict[str, Any]) -> None:
             tip, barb = middle + length * way, length / 4 * np.array([way[1], -way[0]])
             frame.draw.line([middle, tip])
             frame.draw.line([tip - length / 3 * way + barb, tip, tip - length / 3 * way - barb])
-            frame.draw.line([middle - length / 1.2 * way], name)
+            frame.draw.line([tip + length / 3 * way], f"{name} forward")
 
 
 def place(line: Shape) -> str:

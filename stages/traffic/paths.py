@@ -8,7 +8,7 @@ import numpy as np
 
 from framewire.core import boxes
 from framewire.core.arrays import Array
-from framewire.stages.traffic.shapes import Box, Shape, foot, inside, offset, passes, size, travel
+from framewire.stages.traffic.shapes import Box, Point, Shape, inside, offset, passes, size, travel
 
 # In sizes of the object, the root of its box's area.
 STEP = 0.1  # between the steps that are kept
@@ -24,6 +24,7 @@ class Step(NamedTuple):
     time: float
     frame: int
     box: Box
+    at: Point
 
 
 @dataclass
@@ -36,17 +37,19 @@ class Gate:
     is_counted: bool = False
 
     def step(self, start: Step, end: Step, ignored: list[Shape]) -> None:
-        for direction, share in passes(self.line, foot(start.box), foot(end.box)):
-            box = [a + share * (b - a) for a, b in zip(start.box, end.box, strict=True)]
-            if not inside(foot(box), ignored):
+        for direction, share in passes(self.line, start.at, end.at):
+            x, y, time = (1 - share) * np.array([*start.at, start.time]) + share * np.array(
+                [*end.at, end.time]
+            )
+            if not inside((x, y), ignored):
                 self.balance += direction
-                self.passed = Step(start.time + share * (end.time - start.time), end.frame, box)
+                self.passed = end._replace(time=float(time))
 
-    def crossed(self, box: Box, is_last: bool = False) -> int:
+    def crossed(self, step: Step, is_last: bool = False) -> int:
         """1 or -1, once for each crossing. An object that is lost just past the line has crossed it too."""
         if not self.balance:
             return 0
-        past = offset(self.line, foot(box)) / size(box)
+        past = offset(self.line, step.at) / size(step.box)
         if abs(past) < (CLEAR_AGAIN if self.is_counted else 0 if is_last else CLEAR):
             return 0
         balance, self.balance = self.balance, 0

@@ -19,9 +19,9 @@ MOST_POINTS = 200
 FARTHEST = 1e6
 
 
-def foot(box: Box) -> Point:
-    """The middle of the bottom edge: the point that stands for an object."""
-    return (box[0] + box[2]) / 2, box[3]
+def anchor(box: Box, label: str) -> Point:
+    """The point that stands for an object: a person's feet, or about the middle of a vehicle's wheels."""
+    return (box[0] + box[2]) / 2, box[3] if label == "person" else (box[1] + 3 * box[3]) / 4
 
 
 def size(box: Box) -> float:
@@ -78,6 +78,8 @@ def check_shapes(kind: str, shapes: Mapping[str, Shape]) -> None:
             problem = f"is too large. Give up to {MOST_POINTS} points, in the picture's pixels"
         elif kind == "line" and len(set(map(tuple, points))) < 2:
             problem = "has zero length. Give two different points, such as [[0, 170], [320, 170]]"
+        elif len(points) > 1 and 0 < np.abs(points).max() <= 1:
+            problem = "lies within one pixel. Give its points in pixels, not in shares of the picture"
         elif kind != "line" and (len(points) < 3 or not cv2.contourArea(cv2.convexHull(_array(points)))):
             problem = "has no area. Give three or more corners, such as [[0, 0], [90, 0], [90, 60], [0, 60]]"
         else:

@@ -16,10 +16,8 @@ SHORTEST = 0.15  # seconds
 
 class Speedometer:
     def __init__(self, points: list[tuple[Point, Point]], file: str | None, view: View):
-        pairs = np.array(points, float).reshape(-1, 2, 2)
-        floor = (
-            Calibration.read(File(file)).resized(view) if file else from_points(*pairs.swapaxes(0, 1), view)
-        )
+        pixels, metres = np.array(points, float).reshape(-1, 2, 2).swapaxes(0, 1)
+        floor = Calibration.read(File(file)).resized(view) if file else from_points(pixels, metres, view)
         if not floor:
             raise InputError(
                 f"{file} is for a picture of another shape than this one, {view.width}×{view.height}. "

@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from typing import Any
+
 import numpy as np
 
 from framewire.core import boxes
@@ -10,6 +12,7 @@ from framewire.core.arrays import Array
 from framewire.engines.labels import COCO
 from framewire.pipeline.frame import Frame
 from framewire.pipeline.stage import Stage
+from framewire.stages.traffic.paths import MOVED
 from framewire.stages.traffic.shapes import Box, travel
 
 VEHICLES = {"bicycle", "car", "motorcycle", "bus", "truck"}
@@ -19,7 +22,6 @@ THINGS = set(COCO) - VEHICLES - LIVING  # any other model's labels are taken for
 # What detectors make of a car's roof. A row of these is a queue, even if it never moves.
 ROOFS = ["cell phone", "remote", "mouse", "suitcase", "boat", "toilet", "bottle", "oven", "microwave"]
 QUEUE = 3
-DRIVEN = 1.0  # sizes of itself that a thing must go on its own
 
 
 @dataclass
@@ -32,11 +34,12 @@ class Record:
     @property
     def label(self) -> str:
         """Its type, or "" for what is no vehicle so far."""
-        ranked = [label for label, _ in self.labels.most_common()]
-        types = [label for label in ranked if label not in THINGS and label not in LIVING]
-        if ranked[0] in LIVING:
-            return ""
-        return types[0] if types and (self.is_proven or ranked[0] == types[0]) else "car" * self.is_proven
+        return self.vehicle_type if self.is_proven and self.labels.most_common()[0][0] not in LIVING else ""
+
+    @property
+    def vehicle_type(self) -> str:
+        ranked = (label for label, _ in self.labels.most_common())
+        return next((label for label in ranked if label not in THINGS and label not in LIVING), "car")
 
 
 class Vehicles(Stage):
@@ -69,9 +72,9 @@ class Vehicles(Stage):
     def _end(self, frame: Frame) -> None:
         ended = {}
         for number, label in frame.fields.pop("_ended", {}).items():
-            if record := self._records.pop(number, None):
+            if (record := self._records.pop(number, None)) and record.is_proven:
                 record.labels[label] += record.labels.total()  # the tracker's last word
-                ended[number] = record.label or ("car" if record.is_proven else label)
+                ended[number] = record.vehicle_type
         if ended:
             frame.fields["_ended"] = ended
 
@@ -81,7 +84,7 @@ def _weigh(records: list[Record], corners: Array, labels: Array) -> None:
     people = corners[[label in PEOPLE for label in labels.tolist()]]
     reach = boxes.around(boxes.centres(people), boxes.sizes(people) + boxes.sizes(people)[:, 1:] * (1, 0.4))
     is_small = boxes.areas(corners)[:, None] < 1.5 * boxes.areas(people)
-    is_carried = ((boxes.covered(corners, reach) > 0.3) & is_small).any(1)
+    is_carried: Any = ((boxes.covered(corners, reach) > 0.3) & is_small).any(1)
     is_roof = np.isin(labels, ROOFS) & ~is_carried
     is_queued = is_roof & (is_roof.sum() >= QUEUE)
     for record, box, label, carried, queued in zip(
@@ -89,4 +92,4 @@ def _weigh(records: list[Record], corners: Array, labels: Array) -> None:
     ):
         record.company += 1 if carried else -1
         if label not in LIVING and (label not in THINGS or record.company < 0):
-            record.is_proven |= label not in THINGS or queued or travel(record.origin, box) >= DRIVEN
+            record.is_proven |= label not in THINGS or queued or travel(record.origin, box) >= MOVED

@@ -4,7 +4,7 @@ from typing import Any
 
 from framewire.pipeline.frame import Frame
 from framewire.stages.traffic.paths import CLEAR, Path, Visit
-from framewire.stages.traffic.shapes import Shape, foot, inside, offset, size
+from framewire.stages.traffic.shapes import Shape, inside, offset, size
 
 BLANK = {"occupancy": 0, "peak_occupancy": 0, "mean_occupancy": 0.0, "entries": 0, "exits": 0}
 BLANK |= {"mean_dwell": 0.0, "longest_dwell": 0.0, "frames": 0}
@@ -19,11 +19,11 @@ class Zone:
     def watch(self, frame: Frame, paths: list[Path]) -> None:
         totals, present = self.totals, 0
         for path in paths:
-            box, visit = path.last.box, path.visits.get(self.name)
-            if inside(foot(box), [self.outline]):
+            step, visit = path.last, path.visits.get(self.name)
+            if inside(step.at, [self.outline]):
                 visit = path.visits.setdefault(self.name, Visit(frame.time, frame.time))
                 visit.until = frame.time
-            elif visit and abs(offset(self.outline, foot(box))) > CLEAR * size(box):
+            elif visit and abs(offset(self.outline, step.at)) > CLEAR * size(step.box):
                 self.leave(frame, path)
                 continue
             # What was there from the first and has never moved takes up room, but has not entered.

@@ -1,0 +1,45 @@
+import pytest
+
+from framewire import Detections
+from framewire.stages.detect.nms import suppress
+from framewire.stages.traffic.count import Count
+from framewire.stages.traffic.vehicles import Vehicles
+from tests.stages.traffic.road import drive, play, started
+
+
+def down(label, x=150, size=(30, 60)):
+    return drive((1, x, 20), (21, x, 220), label=label, size=size)
+
+
+CASES = {
+    "wrong labels": (
+        [down(label, 50 * n) for n, label in enumerate(["cell phone", "train", "kite"], 1)],
+        {"car": 3},
+    ),
+    "right for a while": ([down("suitcase") | drive((9, 150, 100), (11, 150, 120), label="bus")], {"bus": 1}),
+    "another model's": ([down("van"), down("pedestrian", 50)], {"van": 1}),
+    "walkers": ([down("person"), down("suitcase", 175, (16, 20)), down("dog", 50)], {}),
+    "a rider": ([down("person"), down("motorcycle", size=(30, 40))], {"motorcycle": 1}),
+    "a still thing": ([drive((1, 150, 40), (50, 152, 43), label="cell phone")], {}),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_vehicles_are_told_by_their_tracks(tmp_path, case):
+    tracks, expected = CASES[case]
+    # So near the start that a mislabelled car is over the line before it has proved itself.
+    count = started(Count, tmp_path, lines={"main": [[0, 45], [320, 45]]})
+    frames = play([started(Vehicles, tmp_path), count], tracks)
+    assert count.totals["main"]["by_label"] == expected
+    assert {label for frame in frames for label in frame.objects.labels} <= {"car", *expected}
+    assert any(len(frame.objects) for frame in frames) == bool(expected)
+
+
+def test_a_standing_queue_of_roofs_is_cars(tmp_path):
+    queue = [drive((1, 150, y), (3, 150, y), label="cell phone") for y in (40, 100, 160)]
+    assert play([started(Vehicles, tmp_path)], queue)[1].objects.labels.tolist() == ["car"] * 3
+
+
+def test_one_box_for_a_vehicle_with_two_labels_but_not_for_its_rider():
+    found = Detections([[0, 0, 40, 60]] * 3, [0.9, 0.5, 0.4], ["person", "motorcycle", "bicycle"])
+    assert suppress(found, 0.6, across_labels=True).labels.tolist() == ["person", "motorcycle"]
