@@ -13,10 +13,10 @@ from framewire.stages.sources.clip import Decoded, Packet
 from framewire.stages.sources.connection import Arrival, Connection
 from framewire.stages.sources.feed import Outage
 from framewire.stages.sources.network import Remote
-from framewire.stages.sources.opening import Recording, open_input
+from framewire.stages.sources.opening import open_input
 from framewire.stages.sources.stand_in import play
 
-LONGEST_SEGMENT = 15.0  # seconds
+LONGEST_SEGMENT, BETWEEN_SEGMENTS = 15.0, 0.3  # seconds
 HASTE = 1.1  # HLS is played a little fast, so that any delay wears off
 
 
@@ -28,7 +28,7 @@ class NetworkCamera(Connection):
     def __init__(self, remote: Remote, loops: bool):
         super().__init__()
         self._remote, self._loops = remote, loops
-        self._is_hls, self._due = False, 0.0
+        self._is_hls, self._due, self._stamp = False, 0.0, 0.0
 
     def frames(self) -> Generator[Decoded, None, None]:
         try:
@@ -36,7 +36,7 @@ class NetworkCamera(Connection):
         except Finite:
             if not self._loops:
                 raise
-            yield from play(Recording(self._remote.name, self._remote.open_file), self)
+            yield from play(self._remote.recording, self)
 
     def open(self) -> InputContainer:
         container = self._remote.open_live()
@@ -53,8 +53,11 @@ class NetworkCamera(Connection):
     def packets(self, container: InputContainer, stream: VideoStream) -> Iterator[Packet]:
         if self._is_hls:
             self.most_behind = LONGEST_SEGMENT
-        seen = False
+        seen, last = False, time.monotonic()
         for packet in container.demux(stream):
+            before, last = last, time.monotonic()
+            if last - before > BETWEEN_SEGMENTS:
+                self._remote.played.clear()
             # The playlist of a camera that has stopped still offers its last segment.
             if self._is_hls and packet.is_keyframe:
                 key = packet.pts, hash(bytes(packet))
@@ -66,9 +69,10 @@ class NetworkCamera(Connection):
     def pause(self, arrival: Arrival) -> None:
         """HLS comes a segment at a time, of which all but the last frame would be dropped."""
         if self._is_hls:
-            now = time.monotonic()
+            now, stamp = time.monotonic(), float((arrival.packet.dts or 0) * (arrival.packet.time_base or 0))
+            step = stamp - self._stamp if 0 < stamp - self._stamp < 2 else 0
             self.grace = max(self.grace, now - arrival.at)  # about a segment
-            self._due = max(self._due + 1 / self.rate / HASTE, now - 0.1)
+            self._due, self._stamp = max(self._due + step / HASTE, now - 0.1), stamp
             self.stopped.wait(self._due - now)
 
 

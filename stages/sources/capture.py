@@ -61,7 +61,7 @@ class Capture(Source):
         if is_glob(self.source):
             return fixed_part(self.source).name or "main"
         path = Path(self._webcam or self.source.removeprefix(SAMPLE))
-        return (path.name if mot.is_sequence(path) else path.stem) or "main"
+        return (path.name if self._is_sequence else path.stem) or "main"
 
     @property
     def is_live(self) -> bool:
@@ -186,21 +186,25 @@ class Capture(Source):
             return f"/dev/video{int(self.source)}"
         return self.source if self.source.startswith(("/dev/video", "/dev/v4l/")) else None
 
+    @property
+    def _is_sequence(self) -> bool:
+        return os.path.lexists(self.source) and mot.is_sequence(Path(self.source))
+
     def _listing(self) -> Listing | None:
         if not self.source:
             raise InputError("The source is empty. Give a video, an image, a folder of them or a camera.")
         if self.source.startswith((SAMPLE, *SCHEMES)) or self._webcam or self._remote:
             return None
-        return None if mot.is_sequence(Path(self.source)) else list_source(self.source)
+        return None if self._is_sequence else list_source(self.source)
 
     def _recording(self) -> Recording:
         if remote := self._remote:
-            return Recording(remote.name, remote.open_file)
+            return remote.recording
         if self.source.startswith(SAMPLE):
             from framewire.stages.sources.samples import fetch_sample  # loads the download code
 
             return video_file(fetch_sample(self.source.removeprefix(SAMPLE)))
-        if not mot.is_sequence(Path(self.source)):
+        if not self._is_sequence:
             return video_file(Path(self.source))
         pictures, rate = mot.pictures(Path(self.source))
         is_video = Path(pictures).suffix.lower() in VIDEO_SUFFIXES

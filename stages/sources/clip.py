@@ -45,12 +45,14 @@ class Clip:
         # AVI stores no presentation times, and FFmpeg's guesses at them come out of order.
         self.has_pts = self.container.format.name != "avi"
         self.rate = float(self.stream.guessed_rate or self.stream.average_rate or 25)
+        self._doubts_rate = abs(float(self.stream.average_rate or 0) / self.rate - 1) > 0.1
         if recording.rate:
+            self._doubts_rate = False
             self.tick, self.rate = self.tick * self.rate / recording.rate, recording.rate
         self.aspect = float(self.stream.sample_aspect_ratio or 1)
         self.count = 0  # frames so far
         self.damaged_at: float | None = None  # about where the first fault was, in seconds
-        self._time = 0.0
+        self._time, self._advice = 0.0, recording.advice
 
     def close(self) -> None:
         self.container.close()
@@ -69,7 +71,7 @@ class Clip:
     def frames(self) -> Iterator[Decoded]:
         """Every frame, in order. Raises InputError if there is none. The first settles `rate`."""
         packets = self.packets()
-        if abs(float(self.stream.average_rate or 0) / self.rate - 1) > 0.1:
+        if self._doubts_rate:
             head = list(islice(packets, RATE_PACKETS))
             self.rate = self._measured_rate(head) or self.rate
             packets = chain(head, packets)
@@ -81,7 +83,7 @@ class Clip:
             stated = frame.duration * self.tick  # some formats state one tick, or none
             yield Decoded(frame, self._time, stated if stated * self.rate > 0.25 else 1 / self.rate)
         if not self.count:
-            raise InputError(f"{self.name} has no frame that can be decoded. Give a video file that plays.")
+            raise InputError(f"{self.name} has no frame that can be decoded. {self._advice}")
 
     def stamp(self, item: "av.VideoFrame | Packet") -> float | None:
         ticks = item.pts if self.has_pts else item.dts

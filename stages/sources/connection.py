@@ -16,16 +16,18 @@ from typing import NamedTuple
 
 import av
 from av.container import Flags, InputContainer
+from av.stream import Discard
 from av.video.stream import VideoStream
 
+from framewire.core.errors import InputError
 from framewire.stages.sources.clip import Decoded, Packet
 from framewire.stages.sources.feed import Feed, Outage
 from framewire.stages.sources.opening import DECODER_OPTIONS, check_size, main_video
 
 # All in seconds.
-TRY_AGAIN_AFTER = 2.5  # beside an attempt that has had no answer: it may be slow, or may never have one
+TRY_AGAIN_AFTER = 2.25  # beside an attempt that has had no answer: it may be slow, or may never have one
 KEY_FRAME_WAIT = 30.0
-MOST_PACKETS, MOST_ATTEMPTS, RATE_PACKETS = 2000, 4, 6
+MOST_PACKETS, MOST_ATTEMPTS, RATE_PACKETS = 2000, 5, 6
 NO_TIMESTAMPS = {"mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc"}  # FFmpeg makes theirs up
 
 
@@ -97,7 +99,7 @@ class Connection(Feed):
         """The first attempt's failure is the feed's. The first to open is read."""
         try:
             with self.open() as container:
-                stream = main_video(container, "The camera's stream")
+                stream = _only_video(container)
                 with self._changed:
                     if self._stream or self._end:
                         return
@@ -181,6 +183,16 @@ class Connection(Feed):
     def _drop(self, count: int) -> None:
         with self._changed:
             self.dropped += count
+
+
+def _only_video(container: InputContainer) -> VideoStream:
+    try:
+        video = main_video(container, "")
+    except InputError:
+        raise Outage("The camera sends no video that can be decoded here, or it is too large.") from None
+    for stream in container.streams:  # so that HLS fetches no others, and sound does not keep a stall alive
+        stream.discard = Discard.default if stream is video else Discard.all
+    return video
 
 
 def _is_cut(jpeg: Packet) -> bool:

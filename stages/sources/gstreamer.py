@@ -23,7 +23,7 @@ from framewire.stages.sources.feed import Feed, Outage, WrongLogin
 from framewire.stages.sources.payload import PAYLOADER, read_frames
 
 PIPE_BYTES = 1 << 20  # the most that Linux gives an ordinary user by default
-TIME_TO_EXIT = 2.0  # seconds
+TIME_TO_EXIT = 1.0  # seconds
 LOG_BYTES = 1 << 12
 
 

@@ -16,6 +16,7 @@ NULL, PLAYING = 1, 4  # GstState
 EOS, ERROR, LATENCY = 1, 2, 1 << 19  # GstMessageType
 FATAL_ERRORS = 1  # GstParseFlags
 TICK = 100_000_000  # nanoseconds
+TIME_TO_STOP = 5.0  # seconds
 
 
 class GError(ctypes.Structure):
@@ -62,7 +63,7 @@ def main(library: str) -> int:
                 call("mini_object_unref", message)
         return 0
     finally:
-        (limit := threading.Timer(1, os._exit, [1])).daemon = True
+        (limit := threading.Timer(TIME_TO_STOP, os._exit, [1])).daemon = True
         limit.start()
         call("element_set_state", pipeline, NULL)  # or NVIDIA's camera daemon can be left stuck
 

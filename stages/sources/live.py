@@ -124,11 +124,11 @@ class Live:
         raise StopIteration
 
     def _follow(self, feed: Feed) -> None:
-        stamp = 0.0
+        stamp, size = 0.0, None
         with closing(feed.frames()) as frames:
             for count, decoded in enumerate(frames):
                 now = time.monotonic()
-                if not count:
+                if size != (size := (decoded.frame.width, decoded.frame.height)):
                     upright = self._describe(feed, decoded)
                 step, passed, stamp = decoded.time - stamp, now - self._seen_at, decoded.time
                 with self._lock:

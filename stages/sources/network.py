@@ -1,10 +1,10 @@
 """Opens a URL with FFmpeg: safely, with little probing, and with failures put in plain words."""
 
 import errno
-import os
 import re
 import warnings
 from collections import deque
+from importlib import import_module
 
 import av
 from av.container import InputContainer
@@ -12,7 +12,7 @@ from av.container import InputContainer
 from framewire.core.errors import InputError
 from framewire.core.secrets import split_url, without_passwords
 from framewire.stages.sources.feed import TIME_TO_CONNECT, Outage, WrongLogin
-from framewire.stages.sources.opening import open_input
+from framewire.stages.sources.opening import Recording, open_input
 
 # None has `file`, so that nothing which a server names can be read from this machine.
 PROTOCOLS = {
@@ -43,7 +43,7 @@ class Remote:
         # "a%41" may be encoded or not, and only the camera knows.
         self._readings = deque(dict.fromkeys([self._url.full, split_url(text, decode=False).full]))
         self.name = without_passwords(self._url.address)
-        self.played: deque[object] = deque(maxlen=64)  # HLS key frames, over all connections
+        self.played: deque[object] = deque(maxlen=64)  # the last HLS segment's key frames, on any connection
 
     @property
     def title(self) -> str:
@@ -57,7 +57,11 @@ class Remote:
         size = 0 if container.format.name == "hls" or self._kind != "http" else container.size or 0
         return size > 0 or (container.format.name == "hls" and bool(container.duration))
 
-    def open_file(self) -> InputContainer:
+    @property
+    def recording(self) -> Recording:
+        return Recording(self.name, self._open_file, advice="If its server cannot seek, download it first.")
+
+    def _open_file(self) -> InputContainer:
         container = self._open({"reconnect": "1", "reconnect_delay_max": "3"})
         if not self.is_finite(container) and not container.duration:
             container.close()
@@ -68,12 +72,18 @@ class Remote:
         return self._open(LIVE_OPTIONS)
 
     def _open(self, options: dict[str, str]) -> InputContainer:
-        options = options | {"protocol_whitelist": PROTOCOLS[self._kind]} | self._trust()
+        authorities, fetch = self._authorities(), None
+        options = options | {"protocol_whitelist": PROTOCOLS[self._kind]}
+        options |= {"tls_verify": "1", "ca_file": authorities} if authorities else {"tls_verify": "0"}
+        if self._url.scheme == "https" and ".m3u8" in self._url.path.lower():
+            from framewire.stages.sources.segments import Fetcher
+
+            options["http_persistent"], fetch = "0", Fetcher(authorities)
         warnings.filterwarnings("ignore", "The demuxer did not use")  # which one it is shows only on opening
-        for _ in range(len(self._readings)):
+        for url in tuple(self._readings):
             try:
-                return open_input(self._readings[0], options, timeout=(TIME_TO_CONNECT, LONGEST_SILENCE))
-            except (av.HTTPUnauthorizedError, av.HTTPForbiddenError):
+                return open_input(url, options, timeout=(TIME_TO_CONNECT, LONGEST_SILENCE), io_open=fetch)
+            except (av.HTTPUnauthorizedError, av.HTTPForbiddenError, WrongLogin):
                 self._readings.rotate()
             except av.FFmpegError as error:  # its text holds the URL
                 raise Outage(f"Cannot open {self.name}: {self._cause(error)}.") from None
@@ -92,10 +102,10 @@ class Remote:
             causes.append("its certificate is not trusted (see capture's `verify`)")
         return ", or ".join(causes)
 
-    def _trust(self) -> dict[str, str]:
-        if not self._verify:
-            return {"tls_verify": "0"}
-        import certifi  # FFmpeg's TLS library looks for authorities where the machine that built it had them
+    def _authorities(self) -> str | None:
+        """FFmpeg's TLS library would look where the machine that built it had them."""
+        if self._verify is not True:
+            return self._verify or None
+        import ssl
 
-        authorities = os.environ.get("SSL_CERT_FILE") or certifi.where()
-        return {"tls_verify": "1", "ca_file": authorities if self._verify is True else self._verify}
+        return ssl.get_default_verify_paths().cafile or import_module("certifi").where()

@@ -34,6 +34,7 @@ class Recording:
     name: str
     open: Callable[[], InputContainer]
     rate: float | None = None  # in place of its own
+    advice: str = "Give a video file that plays."  # if no frame decodes
 
 
 def video_file(path: Path, rate: float | None = None) -> Recording:

@@ -49,6 +49,7 @@ def capture(path, **options):
     """The stage after it has read the whole file, and the frames."""
     with closing(Capture(source=str(path), **options)) as stage:
         stage.setup()
+        wait_for(lambda: stage.ready)
         return stage, drain(stage.read)
 
 
@@ -68,8 +69,9 @@ class Viewer:
 
     def step(self):
         wait_for(lambda: self.stage.ready)
+        frame = Frame()
         try:
-            assert self.stage.read(frame := Frame())
+            assert self.stage.read(frame)
             self.frames.append(frame)
         except Break:
             self.breaks += 1

@@ -1,8 +1,8 @@
 import os
 import select
 import socket
-from contextlib import closing
 import struct
+from contextlib import closing
 
 import av
 import numpy as np

@@ -145,7 +145,7 @@ def test_a_failure_is_one_line_with_gstreamer_s_reason(pipeline, words):
         capture(f"gst:{pipeline}")
     assert words in str(error.value)
     assert "\n" not in str(error.value)
-    assert not launchers(psutil.Process())
+    wait_for(lambda: not launchers(psutil.Process()))
 
 
 @pytest.mark.parametrize(
@@ -205,7 +205,7 @@ def test_a_camera_skips_frames_shows_its_rate_and_ends_well_on_ctrl_c(tmp_path):
     os.killpg(process.pid, signal.SIGINT)
     errors = process.communicate()[1]
     assert (process.returncode, summary(out)["status"]) == (0, "done"), errors
-    assert not living([launcher])
+    wait_for(lambda: not living([launcher]))
     records = lines(out / "frames.jsonl")
     assert summary(out)["dropped"] > len(records)
     assert records[-1]["time"] > len(records) * 0.025  # a queue would give every frame, 0.01 s apart

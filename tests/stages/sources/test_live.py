@@ -1,5 +1,6 @@
 """`capture` as a plain object, on real MediaMTX, ffmpeg and GStreamer."""
 
+import base64
 import signal
 import socket
 import ssl
@@ -18,7 +19,7 @@ from framewire.core.errors import InputError
 from framewire.stages.sources import connection, live
 from framewire.stages.sources.capture import Capture
 from tests.cameras import ENCODE, MediaServer, Publisher, certificate, free_ports
-from tests.stages.media import Viewer, capture, difference, ffmpeg, make_clip, shown
+from tests.stages.media import Viewer, capture, difference, make_clip, shown
 from tests.support import framewire, has_lines, lines, start, summary, wait_for, write_graph
 
 PASSWORD = "p@ss#w%rd/? hunter2"
@@ -107,6 +108,7 @@ def test_a_camera_is_down_at_first_then_stalls_then_changes_size(tmp_path, clip,
 
 def test_logins_and_certificates(tmp_path, clip, monkeypatch):
     monkeypatch.setattr(live, "FIRST_LOGIN_RETRY", 100)
+    monkeypatch.setattr(connection, "TRY_AGAIN_AFTER", 100)
     with (
         MediaServer(tmp_path, "rtsp", "rtsps", "rtmps", read=("admin", PASSWORD)) as server,
         Publisher(clip, server.url(), "-c copy"),
@@ -146,7 +148,7 @@ def test_hls_plays_smoothly_and_a_stopped_playlist_is_not_played_again(tmp_path,
     assert_whole(frames, clip)
 
     monkeypatch.setattr(live, "STALL", 0.2)
-    ffmpeg("-i", clip, *"-c copy -hls_time 0.4 -hls_flags omit_endlist".split(), tmp_path / "a.m3u8")
+    make_clip(tmp_path / "a.m3u8", f"{ENCODE} -hls_time 0.4 -hls_flags omit_endlist")
     with web(tmp_path) as address, Viewer(f"{address}/a.m3u8") as viewer:
         viewer.until("outage")
         wait_for(lambda: viewer.stage.totals["outage_seconds"] > 1)
@@ -230,6 +232,28 @@ def test_a_video_on_a_web_server_is_a_file(tmp_path, clip):
             viewer.watch(1)
         with Viewer(f"{address}/download", live=True) as viewer:
             assert_whole(viewer.watch(3), clip)
+
+
+def test_hls_over_https_follows_redirects_and_checks_the_certificate(tmp_path):
+    (tmp_path / "edge").mkdir()
+    make_clip(tmp_path / "edge/b.m3u8", f"{ENCODE} -hls_time 0.4")
+    tls, logins = certificate(tmp_path), []
+
+    def answer(request):
+        logins.append(request.headers["Authorization"])
+        if request.path != "/a.m3u8":
+            return SimpleHTTPRequestHandler.do_GET(request)
+        request.send_response(302)
+        request.send_header("Location", "/edge/b.m3u8")
+        return request.end_headers()
+
+    with web(tmp_path, answer, tls) as address:
+        source = f"{address}/a.m3u8".replace("://", "://me:a@b@")
+        with Viewer(source) as viewer:
+            assert "certificate is not trusted" in viewer.until("outage")["cause"]
+        assert not logins
+        assert len(capture(source, live=False, verify=str(tls[0]))[1]) == 25
+    assert set(logins) == {f"Basic {base64.b64encode(b'me:a@b').decode()}"}
 
 
 def test_a_server_that_never_answers_holds_nothing_up():
