@@ -45,6 +45,9 @@ def run(
     model: PathLike | None = None,
     out: PathLike | None = None,
     set: Mapping[str, Any] | None = None,
+    ui: int | str | None = None,
+    node: str | None = None,
+    keys: PathLike | None = None,
 ) -> Result:
     """Run a graph to its end, as `framewire run` does. `graph` may also be a dict in the shape of the YAML.
 
@@ -54,8 +57,8 @@ def run(
     sources = [str(each) if isinstance(each, int) else each for each in several]  # a webcam's number
     if set is not None and not isinstance(set, Mapping):
         raise InputError("`set` takes a dict, such as {'distancing.limit': 2}.")
-    arguments = {"graph": graph, "sources": sources, "model": model, "settings": set, "out": out}
-    request = json.dumps(arguments, default=_plain)
+    arguments = {"graph": graph, "sources": sources, "model": model, "settings": set}
+    request = json.dumps([arguments, out, None if ui is None else str(ui), node, keys], default=_plain)
     (watched, held), (answers, replies) = os.pipe(), os.pipe()
     command = [
         sys.executable,
@@ -139,14 +142,12 @@ def _serve() -> None:
     limit_library_threads()
     signal.signal(signal.SIGINT, lambda *_: sys.exit(130))
     from framewire.pipeline import system
-    from framewire.pipeline.loading import load_graph
-    from framewire.pipeline.supervisor import Supervisor
+    from framewire.running import run_graph
 
     system.die_with(int(sys.argv[2]))
-    relay, request = _Relay(int(sys.argv[3])), json.load(sys.stdin)
-    out = request.pop("out")
+    relay, (request, out, ui, node, keys) = _Relay(int(sys.argv[3])), json.load(sys.stdin)
     try:
-        outcome = Supervisor(load_graph(**request), out and Path(out), relay).run()
+        outcome = run_graph(request, relay, out and Path(out), ui, node, keys and Path(keys))
         if outcome.error:
             raise outcome.error
         relay.reply(folder=str(outcome.folder.absolute()), summary=outcome.summary)

@@ -19,6 +19,7 @@ from framewire.pipeline.control import Open
 from framewire.pipeline.document import from_python
 from framewire.pipeline.frame import Frame
 from framewire.pipeline.graph import Graph, Node
+from framewire.pipeline.lane import Lane
 from framewire.pipeline.layout import Layout
 from framewire.pipeline.mistakes import Mistakes
 from framewire.pipeline.pool import Pool
@@ -86,7 +87,7 @@ def run_stage(
     stages = [each.instance(valid if each is node else {}) for each in nodes]
     result = Result(tested := stages[-1], notices=throwaway.notices)
 
-    def send(message: Message) -> None:
+    def send(lane: Lane, message: Message) -> None:
         message = Message.decode(message.encode())  # what cannot cross a socket fails here too
         if lane is not lanes[-1]:
             lanes[-1].receive(message)
@@ -96,8 +97,8 @@ def run_stage(
             frame = lane.unwrap(message).frame
             picture = frame.picture and replace(frame.picture, data=frame.picture.data.copy())
             result.frames.append(replace(frame, picture=picture, allocate=Frame.allocate))
-        if not message.is_marker:
-            lanes[0].receive(Message(Kind.ACK, slot=message.slot))
+        if message.kind == Kind.OPEN or not message.is_marker:
+            lanes[0].receive(replace(message, kind=Kind.ACK, number=1))
 
     with ExitStack() as stack:
         folder = Path(stream.pop("folder", None) or stack.enter_context(TemporaryDirectory()))
@@ -111,7 +112,9 @@ def run_stage(
             name=known.name,
             folder=str(folder),
             live=known.live,
-            options=valid,
+            run=known.run,
+            memory=None,
+            readers={},
             survey_path=[
                 each.name for each in nodes if tested.surveys and not (known.live or stage.stateless)
             ],
@@ -123,7 +126,7 @@ def run_stage(
         layout = Layout(Graph(name, {each.name: each for each in nodes}, {}), [{}])
         memory = system.anonymous_file()
         # A pool's extents are one writer's, so each lane has its own view of the memory.
-        pools = [stack.enter_context(closing(Pool(each))) for each in (memory, os.dup(memory))]
+        pools = [stack.enter_context(closing(Pool(each, owner=each))) for each in (memory, os.dup(memory))]
         lanes = [
             (StageLane if each.inputs else SourceLane)(layout, each, instance, order, pool, send)
             for each, instance, pool in zip(nodes, stages, pools, strict=False)

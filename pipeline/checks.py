@@ -1,5 +1,7 @@
 """Checks how stages are joined: their order, their needs, feedback loops and the files that they write."""
 
+from dataclasses import replace
+
 from framewire.core.errors import did_you_mean
 from framewire.pipeline.graph import Graph, Node
 from framewire.pipeline.mistakes import Mistakes
@@ -29,6 +31,22 @@ def find_source(entries: Entries, mistakes: Mistakes) -> Entry | None:
             source = sources[0].node.name
             mistakes.add(origin, f"'{name}' has no input. Move it below '{source}', or name one with `from`.")
     return sources[0] if sources else None
+
+
+def place_stages(entries: Entries, machines: list[str], mistakes: Mistakes) -> Entries:
+    """Stages with no `node` go to the first machine that no stage names, or else to the first."""
+    named = {entry.node.machine for entry in entries.values()}
+    usual = next((name for name in machines if name not in named), machines[0] if machines else "")
+    for name, entry in entries.items():
+        if entry.node.machine not in ("", *machines):
+            hint = did_you_mean(entry.node.machine, machines) or " Add it, as in `gpu-box: 10.0.0.2:7400`."
+            mistakes.add(
+                entry.origin_of("node"), f"{name}.node is {entry.node.machine!r}, which `nodes` lacks.{hint}"
+            )
+    return {
+        name: replace(entry, node=replace(entry.node, machine=entry.node.machine or usual))
+        for name, entry in entries.items()
+    }
 
 
 def sort_nodes(entries: Entries, mistakes: Mistakes) -> dict[str, Node] | None:

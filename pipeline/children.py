@@ -1,95 +1,149 @@
-"""Starting and ending worker processes."""
+"""Starting, hearing and ending the supervisor's processes."""
 
 import gc
 import os
 import resource
+import selectors
 import signal
 import socket
 import sys
+import time
 import traceback
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from framewire.pipeline import system
-from framewire.pipeline.control import Channel
-from framewire.pipeline.layout import Layout
-from framewire.pipeline.worker import Worker
+from framewire.pipeline.control import Alive, Channel
 
 MOST_DESCRIPTORS = 65536
+TIME_TO_START, TIME_TO_LISTEN = 60.0, 30.0  # seconds
+PATIENCE_IF_STOPPED = 1.5  # by SIGSTOP
+LONGEST_TICK = 0.5  # a longer gap means that the supervisor was not running either
+
+
+@dataclass
+class Died:
+    ending: str
 
 
 @dataclass
 class Child:
     index: int
-    stage: str
     pid: int
     control: Channel
     lifeline: int
-    ending: str | None = None  # how it ended, once it has
-    _status: int | None = None
+    patience: float = TIME_TO_START
+    silence: float = 0.0
+    is_stopped: bool = False
+    status: int | None = None
+    born: float = field(default_factory=time.monotonic)
 
-    def tell(self, order: object, descriptor: int | None = None) -> None:
-        with suppress(OSError):  # if it has died, its closed channel says so
-            self.control.send(order, descriptor)
-
-    @property
     def has_died(self) -> bool:
         """A closed channel tells sooner, but a process that the stage itself forked may hold it open."""
-        if self._status is None:
-            pid, status = os.waitpid(self.pid, os.WNOHANG)
-            self._status = status if pid else None
-        return self._status is not None and self.ending is None
+        if self.status is None:
+            pid, status = os.waitpid(self.pid, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
+            if pid and (os.WIFSTOPPED(status) or os.WIFCONTINUED(status)):
+                self.is_stopped = os.WIFSTOPPED(status)
+            elif pid:
+                self.status = status
+        return self.status is not None
+
+    def kill(self) -> None:
+        if self.status is None:
+            os.kill(self.pid, signal.SIGKILL)
 
     def end(self) -> str:
         """Kill the process if it still runs, and say how it ended."""
-        if self.ending is None:
-            if self._status is None:
-                os.kill(self.pid, signal.SIGKILL)
-                self._status = os.waitpid(self.pid, 0)[1]
-            code = os.waitstatus_to_exitcode(self._status)
-            self.ending = (
-                f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
-            )
-            self.control.close()
-            os.close(self.lifeline)
-        return self.ending
+        self.kill()
+        code = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1] if self.status is None else self.status)
+        self.let_go()
+        return f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
+
+    def let_go(self) -> None:
+        self.control.close()
+        os.close(self.lifeline)
 
 
-def start(layout: Layout, prefix: str) -> list[Child]:
-    """Fork every worker. They share the modules that checking the graph has already imported."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError):  # each stream costs every process a few descriptors
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, MOST_DESCRIPTORS)), hard))
-    gc.freeze()  # or each child's collector would touch, and so copy, the shared pages
-    sys.stdout.flush()
-    children: list[Child] = []
-    for index, node in enumerate(layout.workers):
+class Children:
+    def __init__(self, work: Callable[[int, Channel], None]):
+        """`work` is what a new process does, given its index."""
+        self.alive: dict[int, Child] = {}
+        self.is_impatient = False  # whether one that takes no orders is killed
+        self._work, self._selector = work, selectors.PollSelector()
+        self._ticked = time.monotonic()
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError):  # each stream costs every process a few descriptors
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, MOST_DESCRIPTORS)), hard))
+        gc.freeze()  # or each child's collector would touch, and so copy, the shared pages
+
+    def start(self, index: int) -> None:
+        """By forking, so it shares the modules that checking the graph has already imported."""
+        sys.stdout.flush()
         ours, theirs = socket.socketpair()
+        ours.settimeout(TIME_TO_LISTEN if self.is_impatient else None)
         watched, held = os.pipe()
         pid = os.fork()
-        children.append(Child(index, node.name, pid, Channel(ours), held))
+        child = self.alive[index] = Child(index, pid, Channel(ours), held)
         if pid == 0:
-            _become_worker(layout, prefix, children, Channel(theirs), watched)
+            self._become(index, Channel(theirs), watched)
         theirs.close()
         os.close(watched)
-    return children
+        self._selector.register(child.control, selectors.EVENT_READ, child)
 
+    def tell(self, index: int, order: object, descriptor: int | None = None) -> None:
+        if child := self.alive.get(index):
+            try:
+                child.control.send(order, descriptor)
+            except TimeoutError:
+                child.kill()
+            except OSError:  # it has died, and its closed channel says so
+                pass
 
-def _become_worker(
-    layout: Layout, prefix: str, children: list[Child], control: Channel, lifeline: int
-) -> None:
-    status = 1
-    try:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the supervisor acts
-        for child in children:
-            child.control.close()
-            os.close(child.lifeline)
-        system.die_with(lifeline)
-        Worker(layout, children[-1].index, prefix, control).run()
-        status = 0
-    except BaseException:
-        traceback.print_exc()
-    finally:
-        with suppress(OSError):
-            sys.stdout.flush()
-        os._exit(status)  # never return into the supervisor's code
+    def listen(self, seconds: float) -> Iterator[tuple[Child, object]]:
+        """What they have said. The last word of each is Died."""
+        for key, _ in self._selector.select(seconds):
+            try:
+                messages = key.data.control.receive()
+            except EOFError:
+                messages = [self.bury(key.data)]
+            for message in messages:
+                key.data.silence = 0.0
+                if isinstance(message, Alive):
+                    key.data.patience = message.patience
+                else:
+                    yield key.data, message
+
+    def look_in(self, for_hangs: bool) -> Iterator[tuple[Child, Died]]:
+        """Those that have died without closing their channel, or that hang."""
+        before, self._ticked = self._ticked, time.monotonic()
+        for child in list(self.alive.values()):
+            child.silence += min(self._ticked - before, LONGEST_TICK)
+            if child.has_died():
+                if all(key.data is not child for key, _ in self._selector.select(0)):
+                    yield child, self.bury(child)
+            elif for_hangs and child.silence > (PATIENCE_IF_STOPPED if child.is_stopped else child.patience):
+                self.bury(child)
+                yield child, Died("was stopped" if child.is_stopped else f"hung for {child.silence:.0f} s")
+
+    def bury(self, child: Child) -> Died:
+        self._selector.unregister(self.alive.pop(child.index).control)
+        return Died(child.end())
+
+    def _become(self, index: int, control: Channel, lifeline: int) -> None:
+        status = 1
+        try:
+            signal.signal(
+                signal.SIGINT, signal.SIG_IGN
+            )  # Ctrl-C reaches the whole group; the supervisor acts
+            for child in self.alive.values():
+                child.let_go()
+            system.die_with(lifeline)
+            self._work(index, control)
+            status = 0
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            with suppress(OSError):
+                sys.stdout.flush()
+            os._exit(status)  # never return into the supervisor's code

@@ -1,6 +1,8 @@
 """A checked graph: which stages there are, how they are joined, and the options of each stream."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from framewire.pipeline.options import configure
@@ -11,8 +13,16 @@ Options = dict[str, Any]  # plain YAML values, so that they can cross a socket
 # The summary's own keys. A stage's totals stand beside them under its name, so it cannot take one.
 SUMMARY_KEYS = (
     *("format", "graph", "status", "error", "frames", "dropped", "timings", "notices", "streams"),
+    *("lost", "is_live", "folder"),
     *("model", "engine", "precision", "examined"),
 )
+
+
+@dataclass(frozen=True)
+class Machine:
+    address: str  # host:port
+    pictures: str = "lossless"  # how they are sent to this machine: this or jpeg
+    quality: int = 90  # of JPEG
 
 
 @dataclass(frozen=True)
@@ -23,6 +33,7 @@ class Node:
     feedback: dict[str, int]  # a later stage, and k
     replicas: int
     is_auto: bool = False  # whether the machine set `replicas`
+    machine: str = ""  # its `node`, if the graph spans machines
     later: frozenset[str] = field(default=frozenset(), compare=False)  # what the stages after it provide
 
     def instance(self, options: Options) -> Stage:
@@ -36,6 +47,8 @@ class Graph:
     name: str
     nodes: dict[str, Node]  # every stage comes after its inputs, so the one source is first
     streams: dict[str, dict[str, Options]]  # by stream, the options of every stage
+    machines: dict[str, Machine] = field(default_factory=dict)  # the `nodes` table
+    folder: Path = field(default_factory=Path)  # where its file is
 
     def __post_init__(self) -> None:
         for name, node in reversed(self.nodes.items()):
@@ -55,6 +68,22 @@ class Graph:
             if node.name in found:
                 found.update(node.inputs)
         return found - {name}
+
+    def stages_on(self, machine: str) -> list[str]:
+        """With no machine named, all of them."""
+        return [name for name, node in self.nodes.items() if not machine or node.machine in ("", machine)]
+
+    def with_descendants(self, names: Iterable[str]) -> list[str]:
+        found = set(names)
+        for node in self.nodes.values():
+            if not found.isdisjoint(node.inputs):
+                found.add(node.name)
+        return [name for name in self.nodes if name in found]
+
+    def leaves(self, detached: Collection[str] = ()) -> list[str]:
+        attached = [node for node in self.nodes.values() if node.name not in detached]
+        inputs = {name for node in attached for name in node.inputs}
+        return [node.name for node in attached if node.name not in inputs]
 
     def frames_held(self, holds: dict[str, int], start: str) -> dict[str, int]:
         """For `start` and each stage after it, the most frames held on any path from `start` through it."""

@@ -1,12 +1,16 @@
 """One stream inside one worker: turns messages into the stage's calls, and frames back into messages."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, NoReturn, cast
 
 from framewire.core.arrays import Array
 from framewire.core.detections import Detections
+from framewire.core.errors import InputError
 from framewire.core.picture import Colour, Picture
 from framewire.pipeline.control import Open, Report
 from framewire.pipeline.frame import Frame, new_totals
@@ -16,6 +20,8 @@ from framewire.pipeline.layout import Layout
 from framewire.pipeline.pool import Pool
 from framewire.pipeline.stage import Stage
 from framewire.pipeline.wire import Kind, Message
+
+FACTS = "_stream"  # the field of a marker that holds what the source knows of its stream
 
 
 @dataclass
@@ -34,6 +40,21 @@ class Visit:
         self.frame.allocate = Frame.allocate
 
 
+class Elsewhere:
+    """Stands for pixels that were not sent to this machine. Only their shape is known."""
+
+    def __init__(self, shape: tuple[int, ...]):
+        self.shape, self.ndim = shape, len(shape)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise InputError('It reads pixels, which are on another machine. Add "picture" to its `needs`.')
+
+    __getattr__ = __getitem__ = _refuse
+
+
 class Lane(ABC):
     """What sources and other stages have in common."""
 
@@ -44,13 +65,20 @@ class Lane(ABC):
         stage: Stage,
         order: Open,
         pool: Pool,
-        send: Callable[[Message], None],
+        send: Callable[["Lane", Message], None],
     ):
         self.stage, self.order, self.pool = stage, order, pool
-        self.totals = new_totals() if stage.stateless else stage.totals
         self.report = Report(order.stream)
-        self._layout, self._node, self._send = layout, node, send
+        if order.earlier:
+            self.report = replace(Report(**order.earlier), stream=order.stream, notices=[], closed=False)
+        self._shared_totals = new_totals()  # a stateless stage has one instance for all streams
+        _restore(self.totals, self.report.totals)
+        self._layout, self._node, self._deliver = layout, node, send
         self._is_set_up = False
+
+    @property
+    def totals(self) -> Any:
+        return self._shared_totals if self.stage.stateless else self.stage.totals
 
     @abstractmethod
     def receive(self, message: Message) -> None: ...
@@ -59,12 +87,19 @@ class Lane(ABC):
     @abstractmethod
     def runnable(self) -> bool: ...
 
+    @property
+    @abstractmethod
+    def sets_up_or_closes(self) -> bool:
+        """Whether the next step may, and so may take long."""
+
     @abstractmethod
     def step(self) -> None:
         """Do one frame's or one marker's work."""
 
     def set_up(self) -> None:
+        earlier = deepcopy(dict(self.totals))
         self.stage.setup()
+        _restore(self.totals, earlier)  # a `setup` that starts its totals at 0 must not lose them
         self._is_set_up = True
 
     def close_stage(self) -> None:
@@ -86,8 +121,10 @@ class Lane(ABC):
             totals=self.totals,
         )
         if message.picture:
-            offset, shape, colour = message.picture
-            frame.picture = Picture(self.pool.read(offset, shape), Colour(*colour))
+            shape, colour, offsets = message.picture
+            offset = offsets.get(self._layout.here)
+            pixels = cast(Array, Elsewhere(tuple(shape))) if offset is None else self.pool.read(offset, shape)
+            frame.picture = Picture(pixels, Colour(*colour))
         joined_later = self._node.name in self._layout.before_a_join
         visit = Visit(
             message, frame, frame.picture, frame.objects, fingerprint(message) if joined_later else None
@@ -105,11 +142,8 @@ class Lane(ABC):
             message.columns = frame.objects.columns
         message.time, message.regions, message.fields = float(frame.time), frame.regions, frame.fields
         message.marks = [mark if "stage" in mark else mark | {"stage": name} for mark in frame.marks]
-        place = {"stream": frame.stream, "frame": frame.number, "time": message.time, "stage": name}
-        # A closing frame shares its number with the last real one, so its events need ids of their own.
-        prefix = f"{frame.stream}:{frame.number}{'+' if message.is_marker else ''}:{name}"
         message.events = [
-            event if "id" in event else {"id": f"{prefix}:{index}", **place, **event}
+            event if "id" in event else self._placed(event, index, message)
             for index, event in enumerate(frame.events)
         ]
         if visit.fingerprint is not None:
@@ -118,7 +152,29 @@ class Lane(ABC):
             ]
             message.authors |= dict.fromkeys(changed + [ROWS] * replaced_rows, name)
         visit.end()
-        self._send(message)
+        self.send(message)
+
+    def send(self, message: Message) -> None:
+        if message.kind != Kind.SAMPLE:
+            self.report.epoch, self.report.number, self.report.time = (
+                message.epoch,
+                message.number,
+                message.time,
+            )
+        self._deliver(self, message)
+
+    def _placed(self, event: dict[str, Any], index: int, message: Message) -> dict[str, Any]:
+        stream, stage = self.order.name, self._node.name
+        # A closing frame shares its number with the last real one, so its events need ids of their own.
+        moment = (
+            f"{message.number}+{message.epoch}.{message.sequence}" if message.is_marker else message.number
+        )
+        name = f"{stream}:{moment}:{stage}:{index}"
+        place = {"id": name, "stream": stream, "frame": message.number, "time": message.time}
+        if self.order.live:  # a file's events are the same on every run
+            now = message.fields.get("wall_time") or round(time.time(), 3)
+            place |= {"id": f"{self.order.run}:{name}", "wall_time": now}
+        return place | {"stage": stage} | event
 
     def _plane(self, visit: Visit, shape: tuple[int, ...]) -> Array:
         visit.plane = self.pool.plane(visit.message.slot, shape)
@@ -127,4 +183,13 @@ class Lane(ABC):
     def _share(self, visit: Visit, picture: Picture) -> list[object]:
         if picture.data is not visit.plane:
             self._plane(visit, picture.data.shape)[:] = picture.data
-        return [self.pool.offset(visit.message.slot), picture.data.shape, picture.colour]
+        return [picture.data.shape, picture.colour, {self._layout.here: self.pool.offset(visit.message.slot)}]
+
+
+def _restore(totals: dict[str, Any], earlier: dict[str, Any]) -> None:
+    """In place, because the stage may hold on to the dicts inside."""
+    for key, value in earlier.items():
+        if isinstance(value, dict) and isinstance(totals.get(key), dict):
+            _restore(totals[key], value)
+        else:
+            totals[key] = value

@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from framewire.core.errors import InputError, did_you_mean
+from framewire.core.secrets import without_passwords
 from framewire.pipeline import checks, overrides
 from framewire.pipeline.document import MOST_BYTES, Item, from_python, read_yaml
-from framewire.pipeline.graph import Graph
-from framewire.pipeline.mistakes import Mistakes, without_passwords
+from framewire.pipeline.graph import Graph, Machine
+from framewire.pipeline.machines import read_machines
+from framewire.pipeline.mistakes import Mistakes
 from framewire.pipeline.overrides import Setting, StreamEntry
 from framewire.pipeline.registry import Registry
 from framewire.pipeline.stream_names import unique_name
@@ -18,7 +20,7 @@ from framewire.pipeline.validation import unknown_key_hint
 from framewire.pipeline.wiring import MOST_STAGES, Entry, read_entry
 
 SHIPPED = Path(__file__).parent.parent / "configs"
-TOP_KEYS = ("stages", "streams")
+TOP_KEYS = ("stages", "streams", "nodes")
 
 
 def load_graph(
@@ -38,14 +40,16 @@ def load_graph(
         name, folder = path.stem, path.parent.resolve()
         shipped = path.resolve().parent == SHIPPED.resolve()
         document = read_yaml(content, str(path), mistakes, folder)
-    stages, table = _top_level(document, mistakes)
+    stages, table, nodes_table = _top_level(document, mistakes)
 
     registry = Registry(folder)
     flags = overrides.read_settings(settings or {}, list(stages), mistakes)
     entries = _read_entries(stages, flags, registry, mistakes)
+    machines = read_machines(nodes_table, mistakes)
+    entries = checks.place_stages(entries, list(machines), mistakes)
     source = checks.find_source(entries, mistakes)
     nodes = checks.sort_nodes(entries, mistakes)
-    wired = Graph(name, nodes or {}, {})
+    wired = Graph(name, nodes or {}, {}, machines, folder)
     if source:
         checks.check_needs(wired, entries, registry, mistakes)
     checks.check_feedback(wired, entries, mistakes)
@@ -72,6 +76,16 @@ def load_graph(
         title = stream.name or unique_name(tried[wired.source.name].title, [*named, *wired.streams])
         wired.streams[title] = {stage: dict(tried[stage].options) for stage in wired.nodes}
     return wired
+
+
+def load_machines(graph: str) -> tuple[dict[str, Machine], Path]:
+    """Only the `nodes` table, and the graph's folder."""
+    mistakes = Mistakes()
+    path, content = _read_file(graph, mistakes)
+    *_, table = _top_level(read_yaml(content, str(path), mistakes, path.parent), mistakes)
+    machines = read_machines(table, mistakes)
+    mistakes.raise_any()
+    return machines, path.parent
 
 
 def parse_setting(text: str) -> tuple[str, Any]:
@@ -107,8 +121,8 @@ def _read_file(name: str, mistakes: Mistakes) -> tuple[Path, bytes]:
     raise InputError(f"{without_passwords(name)}: {problem}{hint}")
 
 
-def _top_level(document: Item, mistakes: Mistakes) -> tuple[dict[str, Item], Item]:
-    """The stages, and the streams table."""
+def _top_level(document: Item, mistakes: Mistakes) -> tuple[dict[str, Item], Item, Item]:
+    """The stages, and the tables of streams and nodes."""
     example = "stages: {capture: {source: clip.mp4}, video: {}}"
     if not isinstance(document.value, dict):
         found = "is empty" if document.value is None else "is not a mapping"
@@ -125,7 +139,7 @@ def _top_level(document: Item, mistakes: Mistakes) -> tuple[dict[str, Item], Ite
         mistakes.stop(table.origin, f"The graph has no stages. A small one is `{example}`.")
     if len(stages) > MOST_STAGES:
         mistakes.stop(table.origin, f"There are {len(stages)} stages; the most is {MOST_STAGES}.")
-    return stages, document.value.get("streams", absent)
+    return stages, document.value.get("streams", absent), document.value.get("nodes", absent)
 
 
 def _read_entries(

@@ -11,6 +11,7 @@ class Gather:
 
     A frame is complete when it has come from every input. A marker is complete when it has come from
     every sending worker; since each sends in order, all frames before it have then arrived too.
+    The first message of a new epoch voids all that waits here.
     """
 
     def __init__(self, inputs: int, senders: int, ordered: bool, join: Callable[[list[Message]], Message]):
@@ -18,9 +19,15 @@ class Gather:
         self._inputs, self._senders, self._ordered, self._join = inputs, senders, ordered, join
         self._arrived: defaultdict[int, list[Message]] = defaultdict(list)
         self._complete: dict[int, Message] = {}
-        self._next = 0
+        self._next, self.epoch = 0, -1
 
     def add(self, message: Message) -> None:
+        if message.epoch > self.epoch and message.sequence == 0:
+            self._next, self.epoch = 0, message.epoch
+            for waiting in self.ready, self._arrived, self._complete:
+                waiting.clear()
+        if message.epoch != self.epoch:
+            return
         parts = self._arrived[message.sequence]
         parts.append(message)
         if len(parts) < (self._senders if message.is_marker else self._inputs):

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from framewire.core.errors import did_you_mean
+from framewire.core.secrets import without_passwords
 from framewire.pipeline.document import MOST_DEPTH, Item, from_python
-from framewire.pipeline.mistakes import Mistakes, without_passwords
+from framewire.pipeline.mistakes import Mistakes
 from framewire.pipeline.stream_names import unique_name
 from framewire.pipeline.wiring import RUNTIME_KEYS, Entry
 

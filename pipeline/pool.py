@@ -3,9 +3,11 @@
 Layout: one anonymous file per stream, which every stage maps. It is a run of extents and only grows.
 A stage that writes pictures owns an extent per slot (its plane), appended under a lock on first use
 and replaced by a larger one if a picture outgrows it. A message names a picture by offset and shape.
+A page before each extent gives its owner, slot and size, so a restarted stage finds its planes again.
 
 Invariants:
-- A slot belongs to one frame from `Credits.take` until every leaf has acknowledged it.
+- A slot belongs to one frame from `Credits.take` until every leaf has acknowledged it or, after a fault,
+  until every stage that may have it has passed the next epoch's beginning.
 - Only an extent's owner writes to it, and only while it has the frame of that slot.
 So no reader ever sees a picture change, and nobody locks to read or write pixels.
 """
@@ -14,6 +16,8 @@ import fcntl
 import math
 import mmap
 import os
+import struct
+from itertools import count
 
 import numpy as np
 
@@ -21,12 +25,14 @@ from framewire.core.arrays import Array
 from framewire.core.errors import RunError
 from framewire.pipeline import system
 
+HEADER = struct.Struct("qqq")  # owner, slot, size
+
 
 class Pool:
     """One process's view of a stream's memory."""
 
-    def __init__(self, descriptor: int):
-        self._descriptor = descriptor
+    def __init__(self, descriptor: int, owner: int):
+        self._descriptor, self._owner = descriptor, owner
         self._memory: Array = np.empty(0, np.uint8)
         self._extents: dict[int, tuple[int, int]] = {}  # by slot: offset, size
 
@@ -41,7 +47,7 @@ class Pool:
         offset, size = self._extents.get(slot, (0, 0))
         if needed > size:
             # Doubling bounds the space that outgrown extents waste.
-            offset, size = self._extents[slot] = self._append(max(needed, 2 * size))
+            offset, size = self._extents[slot] = self._claim(slot, max(needed, 2 * size))
         return self._view(offset, shape)
 
     def offset(self, slot: int) -> int:
@@ -51,11 +57,19 @@ class Pool:
         self._memory = np.empty(0, np.uint8)  # the mapping goes with its last view
         os.close(self._descriptor)
 
-    def _append(self, size: int) -> tuple[int, int]:
+    def _claim(self, slot: int, size: int) -> tuple[int, int]:
         size += -size % mmap.PAGESIZE
         fcntl.lockf(self._descriptor, fcntl.LOCK_EX)
         try:
-            offset = os.fstat(self._descriptor).st_size
+            offset = mmap.PAGESIZE
+            while header := os.pread(self._descriptor, HEADER.size, offset - mmap.PAGESIZE):
+                owner, its_slot, its_size = HEADER.unpack(header)
+                if (owner, its_slot) == (self._owner, slot) and its_size >= size:
+                    size = its_size
+                    break
+                offset += its_size + mmap.PAGESIZE
+            else:
+                os.pwrite(self._descriptor, HEADER.pack(self._owner, slot, size), offset - mmap.PAGESIZE)
             system.extend(self._descriptor, offset, size)
         except OSError as error:
             raise RunError(
@@ -76,10 +90,12 @@ class Pool:
 class Credits:
     """The source's account of a stream's slots."""
 
-    def __init__(self, leaves: int):
+    def __init__(self, out: dict[int, list[str]]):
         self.limit = 1
-        self._leaves = leaves
-        self._owed: dict[int, int] = {}  # by slot in use, the acknowledgements still to come
+        self.out = out  # by slot that a stage may still have, the stages that cannot
+        self._leaves = 0
+        self._detached: list[str] = []
+        self._owed: dict[int, int] = {}  # by slot of this epoch, the acknowledgements still to come
         self._free: list[int] = []
 
     @property
@@ -90,14 +106,23 @@ class Credits:
     def settled(self) -> bool:
         return not self._owed
 
+    def begin_epoch(self, leaves: int, detached: list[str]) -> None:
+        """Every stage that is not detached has let go of earlier frames."""
+        self._leaves, self._detached = leaves, detached
+        self._owed.clear()
+        for slot in [slot for slot, unseen_by in self.out.items() if set(detached) <= set(unseen_by)]:
+            self.give_back(slot)
+
     def take(self) -> int:
         # The slot freed last is reused first: it is in the processor's cache, and the rest stay unallocated.
-        slot = self._free.pop() if self._free else len(self._owed)
-        self._owed[slot] = self._leaves
+        slot = self._free.pop() if self._free else next(slot for slot in count() if slot not in self.out)
+        self._owed[slot], self.out[slot] = self._leaves, self._detached
         return slot
 
     def acknowledge(self, slot: int) -> bool:
         """Whether that was the last acknowledgement."""
+        if slot not in self._owed:
+            return False
         self._owed[slot] -= 1
         if self._owed[slot]:
             return False
@@ -105,5 +130,6 @@ class Credits:
         return True
 
     def give_back(self, slot: int) -> None:
-        del self._owed[slot]
+        self._owed.pop(slot, None)
+        del self.out[slot]
         self._free.append(slot)

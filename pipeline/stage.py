@@ -47,6 +47,7 @@ class Stage:
     # A stateless stage remembers nothing between frames, so it is shared by streams, gets frames in any
     # order and in batches, and is replicated by frame.
     stateless: ClassVar[bool] = False
+    reads_only_examined: ClassVar[bool] = False  # so other frames' pixels need not cross to its machine
     # If not 0, the survey is this many samples, evenly spaced over the clip's opening.
     opening_samples: ClassVar[int] = 0
     # With this stage in a graph, a picture may be written only after a stage that provides these.

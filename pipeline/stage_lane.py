@@ -1,12 +1,16 @@
 """A stream passing through a stage: order, the survey, feedback and holds."""
 
 from collections import deque
+from dataclasses import replace
 from typing import Any
 
 from framewire.pipeline.frame import new_totals
+from framewire.pipeline.graph import Options
 from framewire.pipeline.joining import Join
-from framewire.pipeline.lane import Lane, Visit
+from framewire.pipeline.lane import FACTS, Lane, Visit
+from framewire.pipeline.options import options_model
 from framewire.pipeline.ordering import Gather
+from framewire.pipeline.stage import Stage
 from framewire.pipeline.wire import Kind, Message
 
 
@@ -36,14 +40,14 @@ class StageLane(Lane):
         self._held: deque[Visit] = deque()
         self._holds = self.stage.holds  # read once: the pool was sized for it
         self._feedback: dict[str, Feedback] = {}
-        self._forget_feedback()
+        self._edit: Options | None = None  # waits for a frame, on which the old instance's events travel
 
     def receive(self, message: Message) -> None:
         if message.kind != Kind.FEEDBACK:
             self._gather.add(message)
             return
-        feedback = self._feedback[self._layout.workers[message.sender].name]
-        if message.sequence in feedback.awaited:  # else it is from before a break
+        feedback = self._feedback.get(self._layout.workers[message.sender].name)
+        if feedback and message.epoch == self._gather.epoch and message.sequence in feedback.awaited:
             message.picture = None  # its slot may hold another frame by now
             feedback.returned[message.sequence] = message
 
@@ -53,6 +57,19 @@ class StageLane(Lane):
         return bool(ready) and not (
             ready[0].kind == Kind.FRAME and any(f.late for f in self._feedback.values())
         )
+
+    @property
+    def sets_up_or_closes(self) -> bool:
+        return self._edit is not None or self._gather.ready[0].kind in (Kind.OPEN, Kind.SURVEYED, Kind.END)
+
+    def edit(self, options: Options) -> None:
+        if type(self.stage).edited is Stage.edited or not self._is_set_up:
+            self._edit = options
+            return
+        new = self._node.instance(options)
+        vars(self.stage).update({name: vars(new)[name] for name in options_model(type(new)).model_fields})
+        self.stage.given = new.given
+        self.stage.edited()
 
     @property
     def can_batch(self) -> bool:
@@ -74,28 +91,50 @@ class StageLane(Lane):
             # Its frames go in batches, so this is a marker or another branch's sample.
             message = self._gather.ready.popleft()
             self.report.closed = message.kind == Kind.END
-            self._send(message)
+            self.send(message)
             return
         visit = self.take()
         kind = visit.message.kind
+        if self._edit is not None and kind in (Kind.FRAME, Kind.OPEN):
+            self._replace_stage(self._edit, visit)
         if kind == Kind.FRAME:
             self._process(visit)
             return
-        if kind == Kind.OPEN:
-            vars(self.stage.stream).update(visit.frame.fields)
-            self.set_up()
-        elif kind == Kind.SAMPLE:
+        if kind == Kind.SAMPLE:
             self.stage.survey(visit.frame)
         elif kind == Kind.SURVEYED:
             self.stage.surveyed()
-        elif self._is_set_up:
-            self.stage.flush(visit.frame)
-            self._release(keep=0)
-            self._forget_feedback()
-        if kind == Kind.END:
+        else:
+            self._flush(visit)
+            vars(self.stage.stream).update(visit.message.fields[FACTS])
+        if kind == Kind.OPEN and not self._is_set_up:
+            self.set_up()
+            if visit.frame.events:  # the other stages have flushed for this one's restart
+                self._flush(visit)
+        elif kind == Kind.END:
             self.close_stage()
             self.report.closed = True
         self.pass_on(visit)
+
+    def _flush(self, closing: Visit) -> None:
+        if self._is_set_up:
+            self.stage.flush(closing.frame)
+            self._release(keep=0)
+        lags = self._node.feedback
+        self._feedback = {name: Feedback(lags[name]) for name in lags if name not in closing.message.detached}
+
+    def _replace_stage(self, options: Options, next_visit: Visit) -> None:
+        old, was_set_up, self._edit = self.stage, self._is_set_up, None
+        closing = self.unwrap(Message(Kind.BREAK, number=self.report.number, time=self.report.time))
+        closing.message.detached = next_visit.message.detached
+        self._flush(closing)
+        next_visit.frame.events += closing.frame.events
+        self.close_stage()
+        self.stage = self._node.instance(options)
+        self.stage.stream = replace(old.stream, resumed=old.stream.resumed or was_set_up)
+        self.stage.totals, self.stage.notices = old.totals, old.notices
+        if was_set_up:
+            self.set_up()
 
     def _process(self, visit: Visit) -> None:
         for feedback in self._feedback.values():
@@ -114,6 +153,3 @@ class StageLane(Lane):
         while len(self._held) > keep:
             self.stage.release(self.stage.held.popleft())
             self.pass_on(self._held.popleft())
-
-    def _forget_feedback(self) -> None:
-        self._feedback = {name: Feedback(lag) for name, lag in self._node.feedback.items()}

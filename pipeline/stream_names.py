@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 
 MOST_NAME_BYTES = 100
-RUN_FILES = ("summary.json", "report.html")  # these stand beside the streams' folders
+RUN_FILES = ("summary.json", "report.html", "clips.csv")  # these stand beside the streams' folders
 
 
 def unique_name(title: str, taken: Iterable[str]) -> str:

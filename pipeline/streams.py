@@ -1,71 +1,89 @@
-"""Turning a graph's streams into the ones to run, before any process starts."""
+"""Turning a graph's streams into the ones to run."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import cast
 
 from framewire.core.errors import InputError
-from framewire.pipeline.control import Report
+from framewire.pipeline.control import Open, Report
 from framewire.pipeline.graph import Graph, Options
 from framewire.pipeline.stage import Source
 from framewire.pipeline.stream_names import unique_names
 from framewire.pipeline.wire import pack
+
+NEVER = float("inf")
 
 
 @dataclass(eq=False)
 class StreamRun:
     """One stream, as the supervisor knows it."""
 
-    index: int
     name: str
+    row: str  # its name in the graph, which a folder's clips share
     options: dict[str, Options]
-    is_clip: bool  # one of a folder's: these are opened a few at a time
+    is_clip: bool = False  # one of a folder's: these are opened a few at a time
     is_live: bool = False
+    folder: str = ""  # inside the run's
     status: str = "waiting"  # then running, and done, failed or interrupted
     error: str | None = None
     notices: list[str] = field(default_factory=list)
-    reports: dict[int, Report] = field(default_factory=dict)  # the latest from each worker that serves it
+    reports: dict[str, Report] = field(default_factory=dict)  # the latest of each worker, by its label
     started: float = 0.0
     seconds: float = 0.0
+    # While it is open:
+    order: Open | None = None
+    pool: int = -1
+    is_flowing: bool = False  # whether its source has the order
+    close_at: float = NEVER  # even if its end has not reached every stage
+    reopens: bool = False
 
     @property
     def stopped(self) -> str:
         """Its status when the user stops the run, which is how a camera's stream always ends."""
         return "done" if self.is_live else "interrupted"
 
+    def reports_of(self, stage: str) -> list[Report]:
+        return [report for label, report in self.reports.items() if label.partition("/")[0] == stage]
 
-def prepare_streams(graph: Graph, notify: Callable[[str], None]) -> list[StreamRun]:
-    """Expand folders into clips, and have each stage find or fetch what it needs."""
-    settled: dict[tuple[str, bytes], Options] = {}
 
-    def prepared(name: str, options: Options) -> Options:
-        key = name, pack(options)
-        if key not in settled:
-            stage = graph.nodes[name].instance(options)
-            settled[key] = options | stage.prepare()
+class Preparation:
+    """Has each stage on this machine find or fetch what it needs, once for each set of options."""
+
+    def __init__(self, graph: Graph, here: str, notify: Callable[[str], None]):
+        self._graph, self._local, self._notify = graph, graph.stages_on(here), notify
+        self._settled: dict[tuple[str, bytes], Options] = {}
+
+    def options(self, name: str, given: Options) -> Options:
+        key = name, pack(given)
+        if name in self._local and key not in self._settled:
+            stage = self._graph.nodes[name].instance(given)
+            self._settled[key] = given | stage.prepare()
             for text in stage.notices:
-                notify(text)
-        return settled[key]
+                self._notify(text)
+        return self._settled.get(key, given)
 
-    source = graph.source
-    streams: list[StreamRun] = []
-    taken = set(graph.streams)
-    for name, options in graph.streams.items():
-        reader = cast(Source, source.instance(options[source.name]))
-        clips = reader.streams()
-        if not clips:
-            ready = {stage: prepared(stage, given) for stage, given in options.items()}
-            streams.append(StreamRun(len(streams), name, ready, False, reader.is_live))
-            continue
-        taken.remove(name)
-        for title, overrides in zip(unique_names(clips, taken), clips.values(), strict=True):
-            clip = StreamRun(len(streams), title, dict(options), True)
-            taken.add(clip.name)
-            streams.append(clip)
-            try:
-                clip.options[source.name] = prepared(source.name, options[source.name] | overrides)
-            except InputError as error:
-                clip.status, clip.error = "failed", str(error)
-                notify(clip.error)
-            clip.options |= {n: prepared(n, o) for n, o in options.items() if n != source.name}
-    return streams
+    def streams(self, rows: dict[str, dict[str, Options]]) -> list[StreamRun]:
+        """A folder becomes its clips."""
+        source = self._graph.source
+        streams: list[StreamRun] = []
+        taken = set(rows)
+        for row, options in rows.items():
+            reader = cast(Source, source.instance(options[source.name]))
+            is_here = source.name in self._local
+            clips = reader.streams() if is_here else {}
+            if not clips:
+                ready = {stage: self.options(stage, given) for stage, given in options.items()}
+                streams.append(StreamRun(row, row, ready, is_live=is_here and reader.is_live))
+                continue
+            taken.remove(row)
+            for title, overrides in zip(unique_names(clips, taken), clips.values(), strict=True):
+                clip = StreamRun(title, row, dict(options), is_clip=True)
+                taken.add(title)
+                streams.append(clip)
+                try:
+                    clip.options[source.name] = self.options(source.name, options[source.name] | overrides)
+                except InputError as error:
+                    clip.status, clip.error = "failed", str(error)
+                    self._notify(clip.error)
+                clip.options |= {n: self.options(n, o) for n, o in options.items() if n != source.name}
+        return streams

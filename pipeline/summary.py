@@ -1,129 +1,170 @@
-"""A run's folder and its `summary.json`."""
+"""The figures of a run, and its `summary.json`."""
 
-import json
 import time
 from collections.abc import Iterable
-from itertools import count
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-from framewire.core.errors import FramewireError, InputError
-from framewire.core.files import write_atomically
+from framewire.core.errors import FramewireError, InputError, RunError
+from framewire.core.secrets import without_passwords
+from framewire.pipeline.children import Children
+from framewire.pipeline.folder import FORMAT, vacate, write_clips_table, write_summary
 from framewire.pipeline.layout import Layout
 from framewire.pipeline.streams import StreamRun
 
-FORMAT = 1
-FILE = "summary.json"
+PROGRESS_EVERY, SUMMARY_EVERY = 0.2, 2.0  # seconds
+MOST_NOTICES = 200  # the latest are kept
 
 
-def claim_folder(out: Path | None, graph: str) -> Path:
-    """A folder that is this run's alone: `out`, if it is new or empty, or a new one under `runs`."""
-    stem = f"runs/{graph}-{time.strftime('%Y%m%d-%H%M%S')}"
-    folder = out or next(p for n in count(1) if not (p := Path(stem + f"-{n}" * (n > 1))).exists())
-    try:
-        folder.mkdir(parents=True, exist_ok=out is not None)
-        if any(folder.iterdir()):
-            raise FileExistsError
-        (folder / FILE).touch(exist_ok=False)  # of two runs that start together, one gets it
-    except FileExistsError:
-        if out is None and folder.exists():
-            return claim_folder(None, graph)
-        raise InputError(f"{folder} is already used. Give --out a new or empty folder.") from None
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}. Give --out another folder.") from None
-    return folder
-
-
-def vacate(folder: Path) -> None:
-    """Empty the folder of a run that was refused before it wrote anything, for the corrected one."""
-    files = list(folder.iterdir())
-    if all(file.name == FILE or (file.is_file() and not file.stat().st_size) for file in files):
-        for file in files:
-            file.unlink()
-
-
-def write_summary(folder: Path, summary: dict[str, Any]) -> None:
-    write_atomically(folder / FILE, json.dumps(summary, indent=1).encode() + b"\n")
+class Observer(Protocol):
+    def notice(self, text: str) -> None: ...
+    def progress(self, done: int, total: int | None) -> None: ...
 
 
 class Books:
     """The figures of a run, from its streams' reports."""
 
-    def __init__(self, layout: Layout, streams: list[StreamRun], notices: list[str], folder: Path):
-        self.folder = folder
-        self.is_nested = len(streams) > 1 or streams[0].is_clip  # whether each stream has its own folder
-        self._layout, self._streams, self._notices = layout, streams, notices
-        self._started = time.monotonic()
+    def __init__(self, observer: Observer):
+        self.streams: dict[str, StreamRun] = {}
+        self.restarts: dict[str, int] = {}
+        self.down: set[str] = set()  # stages on this machine that await a restart
+        self.far_down: set[str] = set()
+        self._observer = observer
+        self._notices: list[str] = []
+        self._show_at = self._save_at = 0.0
 
-    def folder_of(self, stream: StreamRun) -> Path:
-        return self.folder / stream.name if self.is_nested else self.folder
+    def begin(self, layout: Layout, streams: list[StreamRun], folder: Path, children: Children) -> None:
+        self._layout, self.folder, self._children, self._started = layout, folder, children, time.monotonic()
+        self.far_down = set(layout.graph.nodes).difference(layout.local)
+        for stream in streams:
+            stream.folder = stream.name if len(streams) > 1 or stream.is_clip else ""
+            self.streams[stream.name] = stream
+
+    @property
+    def is_nested(self) -> bool:
+        """Whether the streams have folders and summaries of their own."""
+        return any(stream.folder for stream in self.streams.values())
+
+    @property
+    def is_live(self) -> bool:
+        return any(stream.is_live for stream in self.streams.values())
+
+    def notify(self, text: str, stream: StreamRun | None = None) -> None:
+        text = without_passwords(text)
+        if stream:
+            if text in stream.notices and not stream.is_live:  # each replica may say it
+                return
+            stream.notices[:] = [*stream.notices, text][-MOST_NOTICES:]
+            text = f"{stream.name}: {text}" if self.is_nested else text
+        self._notices[:] = [*self._notices, text][-MOST_NOTICES:]
+        self._observer.notice(text)
+
+    def tend(self) -> None:
+        if time.monotonic() > self._show_at:
+            self._observer.progress(*self.progress())
+            self._show_at = time.monotonic() + PROGRESS_EVERY
+        if time.monotonic() > self._save_at:
+            self.save_progress()
 
     def progress(self) -> tuple[int, int | None]:
         """Frames done, and expected. Clips that are not open yet are taken to be as long as the rest."""
-        sources = self._layout.replicas[self._layout.graph.source.name]
-        reports = [s.reports[w] for s in self._streams for w in sources if w in s.reports]
+        streams, source = self.streams.values(), self._layout.graph.source.name
+        reports = [stream.reports[source] for stream in streams if source in stream.reports]
         lengths = [report.frames if report.closed else report.length for report in reports]
         known = [length for length in lengths if length is not None]
-        streams = len(reports) + sum(stream.status == "waiting" for stream in self._streams)
-        total = round(sum(known) / len(known) * streams) if known else None
+        count = len(reports) + sum(stream.status == "waiting" for stream in streams)
+        total = round(sum(known) / len(known) * count) if known and not self.is_live else None
         return sum(report.frames for report in reports), total
 
-    def summary(self, status: str, error: FramewireError | None) -> dict[str, Any]:
+    def summary(
+        self, status: str, error: FramewireError | None, with_streams: bool = False
+    ) -> dict[str, Any]:
         head = {"status": status, "error": error and str(error), "notices": self._notices}
-        summary = _summarise(self._layout, self._streams, time.monotonic() - self._started, head)
-        if self.is_nested:
-            summary["streams"] = {stream.name: self._summary_of(stream) for stream in self._streams}
+        summary = self._summarise(list(self.streams.values()), time.monotonic() - self._started, head)
+        if self.is_nested or with_streams:
+            summary["streams"] = {name: self._summary_of(stream) for name, stream in self.streams.items()}
+        for name, timings in summary["timings"]["stages"].items():
+            workers = self._layout.replicas[name]
+            timings["state"] = "down" if name in self.down | self.far_down else "running"
+            timings["node"] = self._layout.graph.nodes[name].machine if self._layout.here else ""
+            timings["pids"] = [child.pid for child in self._children.alive.values() if child.index in workers]
         return summary
 
     def save_progress(self) -> None:
-        write_summary(self.folder, self.summary("running", None))
-        for stream in self._streams:
-            if self.is_nested and stream.status == "running":
+        began = time.process_time()
+        self._write(self.folder, self.summary("running", None))
+        for stream in self.streams.values():
+            if stream.status == "running":
                 self.save_stream(stream)
+        # With thousands of streams it is saved less often, so that it stays a small part of the work.
+        self._save_at = time.monotonic() + max(SUMMARY_EVERY, 50 * (time.process_time() - began))
 
     def save_stream(self, stream: StreamRun) -> None:
-        write_summary(self.folder_of(stream), self._summary_of(stream))
+        if stream.folder:
+            self._write(self.folder / stream.folder, self._summary_of(stream))
+
+    def conclude(
+        self, status: str, error: FramewireError | None
+    ) -> tuple[dict[str, Any], FramewireError | None]:
+        summary = self.summary(status, error)
+        try:
+            write_summary(self.folder, summary)
+            write_clips_table(self.folder, self._layout.graph, summary)
+            if isinstance(error, InputError) and not summary["frames"]:
+                vacate(self.folder)
+        except RunError as failure:
+            error = error or failure
+        return summary, error
+
+    def _write(self, folder: Path, summary: dict[str, Any]) -> None:
+        """A full disk does not stop a live run. Its sinks tell the user."""
+        with suppress(*[RunError] * self.is_live):
+            write_summary(folder, summary)
 
     def _summary_of(self, stream: StreamRun) -> dict[str, Any]:
-        seconds = time.monotonic() - stream.started if stream.status == "running" else stream.seconds
+        seconds = stream.seconds + (time.monotonic() - stream.started) * (stream.status == "running")
         head = {"status": stream.status, "error": stream.error, "notices": stream.notices}
-        return _summarise(self._layout, [stream], seconds, head)
+        return self._summarise([stream], seconds, head | {"folder": stream.folder})
 
-
-def _summarise(
-    layout: Layout, streams: list[StreamRun], seconds: float, head: dict[str, Any]
-) -> dict[str, Any]:
-    """The figures of some streams together. Totals are per stream: a peak or a mean cannot be added up."""
-    headlines: dict[str, Any] = {}
-    totals: dict[str, Any] = {}
-    timings: dict[str, Any] = {}
-    for name, node in layout.graph.nodes.items():
-        reports = [s.reports[w] for s in streams for w in layout.replicas[name] if w in s.reports]
-        totals[name] = _added(report.totals for report in reports)
-        headlines = node.stage.headline(totals[name]) | headlines
-        frames, busy = sum(r.frames for r in reports), sum(r.seconds for r in reports)
-        timings[name] = {
-            "replicas": len(layout.replicas[name]),
+    def _summarise(self, streams: list[StreamRun], seconds: float, head: dict[str, Any]) -> dict[str, Any]:
+        """Some streams together. Totals are per stream: a peak or a mean cannot be added up."""
+        graph = self._layout.graph
+        headlines: dict[str, Any] = {}
+        totals: dict[str, Any] = {}
+        timings: dict[str, Any] = {}
+        for name, node in graph.nodes.items():
+            reports = [report for stream in streams for report in stream.reports_of(name)]
+            totals[name] = _added(report.totals for report in reports)
+            headlines = node.stage.headline(totals[name]) | headlines
+            frames, busy = sum(r.frames for r in reports), sum(r.seconds for r in reports)
+            timings[name] = {
+                "replicas": len(self._layout.replicas[name]),
+                "frames": frames,
+                "cpu_seconds": round(busy, 3),
+                "ms_per_frame": round(1000 * busy / max(frames, 1), 3),
+                "restarts": self.restarts.get(name, 0),
+            }
+        sources = [(stream, report) for stream in streams for report in stream.reports_of(graph.source.name)]
+        frames = timings[graph.source.name]["frames"]
+        return {
+            "format": FORMAT,
+            "graph": graph.name,
+            **head,
+            "is_live": any(stream.is_live for stream in streams),
             "frames": frames,
-            "cpu_seconds": round(busy, 3),
-            "ms_per_frame": round(1000 * busy / max(frames, 1), 3),
+            "dropped": sum(report.dropped for _, report in sources),
+            # Once a stream is over, what is still in flight will not arrive.
+            "lost": sum(r.lost if s.status == "running" else r.admitted - r.frames for s, r in sources),
+            **dict.fromkeys(("model", "engine", "precision", "examined")),
+            **headlines,
+            "timings": {
+                "seconds": round(seconds, 3),
+                "fps": round(frames / max(seconds, 1e-9), 1),
+                "stages": timings,
+            },
+            **(totals if len(streams) == 1 else {}),
         }
-    frames = timings[layout.graph.source.name]["frames"]
-    return {
-        "format": FORMAT,
-        "graph": layout.graph.name,
-        **head,
-        "frames": frames,
-        "dropped": sum(report.dropped for stream in streams for report in stream.reports.values()),
-        **dict.fromkeys(("model", "engine", "precision", "examined")),
-        **headlines,
-        "timings": {
-            "seconds": round(seconds, 3),
-            "fps": round(frames / max(seconds, 1e-9), 1),
-            "stages": timings,
-        },
-        **(totals if len(streams) == 1 else {}),
-    }
 
 
 def _added(parts: Iterable[dict[str, Any]]) -> dict[str, Any]:

@@ -1,36 +1,49 @@
-"""Runs a graph: starts the workers, opens streams, watches for faults and keeps the summary.
+"""Runs a graph: starts the processes, hears what they say, and acts on faults and signals.
 
 It never sees a frame, and it has no threads, because it forks.
 """
 
 import os
-import selectors
 import signal
+import socket
 import time
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
+
+from setproctitle import setproctitle
 
 from framewire.core.errors import FramewireError, InputError, RunError
-from framewire.core.files import writing
-from framewire.pipeline import children, system
-from framewire.pipeline.children import Child
-from framewire.pipeline.control import Drain, Failed, Open, Quit, Report, Terminated
+from framewire.pipeline import system
+from framewire.pipeline.children import Child, Children, Died
+from framewire.pipeline.control import (
+    Answer,
+    Apply,
+    Channel,
+    Failed,
+    Linked,
+    Quit,
+    Report,
+    Terminated,
+    Warned,
+    Word,
+)
+from framewire.pipeline.folder import claim_folder
 from framewire.pipeline.graph import Graph
+from framewire.pipeline.keys import Keys, read_keys
 from framewire.pipeline.layout import Layout
-from framewire.pipeline.streams import StreamRun, prepare_streams
-from framewire.pipeline.summary import Books, claim_folder, vacate, write_summary
+from framewire.pipeline.peers import Peers
+from framewire.pipeline.recovery import Recovery
+from framewire.pipeline.roster import Roster
+from framewire.pipeline.streams import Preparation, StreamRun
+from framewire.pipeline.summary import Books, Observer
+from framewire.pipeline.worker import Worker
 
-CLIPS_AT_ONCE = 4
-PROGRESS_EVERY = 0.2  # seconds, as are the rest
-SUMMARY_EVERY = 2.0
-TIME_TO_DRAIN = 4.0  # after Ctrl-C, for the frames in flight
-TIME_TO_CLOSE = 3.0  # after a fault, for stages to finish their files
-
-
-class Observer(Protocol):
-    def notice(self, text: str) -> None: ...
-    def progress(self, done: int, total: int | None) -> None: ...
+TIME_TO_CLOSE = 3.0  # seconds, after a fault or a signal, for stages to finish their files
+LOOK_IN_EVERY = 0.1
+LIVE_PAUSE = 0.01  # workers report on every frame of a camera, and are heard in batches
 
 
 @dataclass
@@ -45,179 +58,229 @@ class Outcome:
 
 
 class Supervisor:
-    def __init__(self, graph: Graph, out: Path | None, observer: Observer):
-        self._graph, self._observer = graph, observer
-        self._notices: list[str] = []
-        self._streams = prepare_streams(graph, self._notify)
-        self._layout = Layout(graph, [stream.options for stream in self._streams])
-        self._books = Books(self._layout, self._streams, self._notices, claim_folder(out, graph.name))
-        self._children: list[Child] = []
-        self._selector = selectors.PollSelector()
+    def __init__(
+        self,
+        graph: Graph,
+        out: Path | None,
+        observer: Observer,
+        remote: socket.socket | None = None,
+        node: str | None = None,
+        keys: Path | None = None,
+    ):
+        self._keys: Keys | None = read_keys(graph, node, keys) if node else None
+        self._books = books = Books(observer)
+        if graph.machines and not node:
+            books.notify("There is no --node, so every stage runs on this machine.")
+        preparation = Preparation(graph, node or "", books.notify)
+        streams = preparation.streams(graph.streams)
+        self._layout = layout = Layout(graph, [stream.options for stream in streams], node or "")
+        if any(
+            n.name in layout.local and not n.machine and set(n.inputs) - {*layout.local}
+            for n in graph.nodes.values()
+        ):
+            raise InputError(
+                "--ui needs the annotated picture on this machine. Give it to the node that has `video`."
+            )
+        self._children = Children(self._work)
+        self._roster = Roster(layout, books, self._children, preparation)
+        books.begin(
+            layout, streams if self._roster.leads else [], claim_folder(out, graph.name), self._children
+        )
+        self._peers = Peers(layout, self._roster, books, self._children, streams, self._fault)
+        self._roster.unavailable = lambda stream: books.down | self._peers.unavailable(stream)
+        self._children.is_impatient = books.is_live
+        self._remote, self._recovery = remote and Channel(remote), Recovery()
+        self._causes: dict[int, str] = {}  # by process, why it is about to end
         self._error: FramewireError | None = None
-        self._interruptions = 0
+        self._prefix, self._interruptions, self._is_closing, self._look_in_at = "", 0, False, 0.0
 
     def run(self) -> Outcome:
+        layout = self._layout
         self._books.save_progress()
-        with system.socket_names() as prefix:
+        with system.socket_names() as self._prefix:
             for number in signal.SIGINT, signal.SIGTERM:
                 signal.signal(number, self._interrupt)
-            self._children = children.start(self._layout, prefix)
             try:
-                for child in self._children:
-                    self._selector.register(child.control, selectors.EVENT_READ, child)
-                self._watch()
+                for index in sorted({layout.process_of(worker) for worker in range(len(layout.workers))}):
+                    self._children.start(index)
+                while not self._is_over():
+                    self._tend()
+                    self._listen()
             except FramewireError as error:
                 self._error = self._error or error
             finally:
-                self._stop_workers()
-        return self._conclude()
+                self._stop(index for index in self._children.alive if index != layout.bridge)
+            status = self._close_streams()
+            if self._roster.leads or not self._peers.ending:
+                self._peers.tend(status, str(self._error) if self._error else None)
+            self._stop([layout.bridge])
+        return Outcome(self._books.folder, *self._books.conclude(status, self._error))
 
-    def _watch(self) -> None:
-        show_at, save_at, give_up_at = 0.0, time.monotonic() + SUMMARY_EVERY, float("inf")
-        while not self._error and self._interruptions < 2 and time.monotonic() < give_up_at:
-            if not self._interruptions:
-                self._open_streams()
-            elif give_up_at == float("inf"):
-                give_up_at = time.monotonic() + TIME_TO_DRAIN
-                for child in self._children:
-                    child.tell(Drain())
-            unfinished = ("running",) if self._interruptions else ("running", "waiting")
-            if not any(stream.status in unfinished for stream in self._streams):
-                return
-            self._listen(closing=False)
-            if time.monotonic() > show_at:
-                self._observer.progress(*self._books.progress())
-                show_at = time.monotonic() + PROGRESS_EVERY
-            if time.monotonic() > save_at:
-                self._books.save_progress()
-                save_at = time.monotonic() + SUMMARY_EVERY
+    def _work(self, index: int, control: Channel) -> None:
+        """In the new process."""
+        setproctitle(f"framewire: {self._name(index)}")
+        for stream in self._roster.running.values():
+            os.close(stream.pool)
+        if self._remote:
+            self._remote.close()
+        if self._keys and index == self._layout.bridge:
+            from framewire.pipeline.bridge import Bridge
 
-    def _open_streams(self) -> None:
-        clips = sum(stream.is_clip and stream.status == "running" for stream in self._streams)
-        for stream in self._streams:
-            if stream.status == "waiting" and not (stream.is_clip and clips >= CLIPS_AT_ONCE):
-                self._open(stream)
-                clips += stream.is_clip
-                self._listen(
-                    closing=False, seconds=0
-                )  # or, with many streams, both sides could block sending
+            Bridge(self._layout, self._prefix, control, self._keys).run()
+        else:
+            Worker(self._layout, index, self._prefix, control).run()
 
-    def _open(self, stream: StreamRun) -> None:
-        graph, folder = self._graph, self._books.folder_of(stream)
-        with writing(folder):
-            folder.mkdir(exist_ok=True)
-        stages = {name: node.instance(stream.options[name]) for name, node in graph.nodes.items()}
-        for stage in stages.values():
-            stage.stream.live = stream.is_live
-        surveying = {name for name, stage in stages.items() if stage.surveys and not stage.stateless}
-        held = graph.frames_held({name: stage.holds for name, stage in stages.items()}, graph.source.name)
-        order = Open(
-            stream.index,
-            stream.name,
-            str(folder),
-            stream.is_live,
-            options={},
-            survey_path=[] if stream.is_live else sorted(surveying.union(*map(graph.ancestors, surveying))),
-            opening_samples=max((stages[name].opening_samples for name in surveying), default=0),
-            held=max(held.values()),
-            batches={name: stage.batch for name, stage in stages.items()},
-            streams=min(len(self._streams), CLIPS_AT_ONCE) if stream.is_clip else len(self._streams),
-        )
-        stream.status, stream.started = "running", time.monotonic()
-        pool = system.anonymous_file()
-        # The source hears last, so every worker has the order before the first frame can reach it.
-        for name, node in reversed(graph.nodes.items()):
-            order.options = stream.options[name]
-            for worker in self._layout.serving(node, stream.index):
-                stream.reports[worker] = Report(stream.index)
-                self._children[worker].tell(order, pool)
-        os.close(pool)
+    def _is_over(self) -> bool:
+        if self._error or self._interruptions > 1 or self._peers.ending:
+            return True
+        if self._interruptions:
+            return not self._roster.running
+        is_waiting = (stream.status == "waiting" for stream in self._books.streams.values())
+        return self._roster.leads and not (self._roster.running or any(is_waiting))
 
-    def _listen(self, closing: bool, seconds: float = 0.1) -> None:
-        speaking: list[Child] = [key.data for key, _ in self._selector.select(seconds)]
-        for child in speaking:
-            try:
-                for message in child.control.receive():
-                    self._hear(child, message)
-            except EOFError:
-                self._bury(child, closing)
-        for child in self._children:
-            if child.has_died and all(key.data is not child for key, _ in self._selector.select(0)):
-                self._bury(child, closing)
+    def _tend(self) -> None:
+        if self._interruptions and not self._is_closing:
+            self._is_closing = True
+            for stream in self._roster.running.values():
+                self._roster.drain(stream)
+        if not self._is_closing:
+            self._restart()
+            for _ in self._roster.open_next() if not self._peers.are_awaited else ():
+                self._listen(0)  # or, with many streams, both sides could block sending
+        for stream in list(self._roster.running.values()):
+            self._roster.tend(stream)
+        self._peers.tend()
+        self._answer_remote()
+        self._books.tend()
+        if self._books.is_live:
+            time.sleep(LIVE_PAUSE)
+
+    def _listen(self, seconds: float = 0.05) -> None:
+        for child, message in self._children.listen(seconds):
+            self._hear(child, message)
+        if time.monotonic() > self._look_in_at:
+            self._look_in_at = time.monotonic() + LOOK_IN_EVERY
+            for child, death in self._children.look_in(for_hangs=self._books.is_live):
+                self._hear(child, death)
 
     def _hear(self, child: Child, message: object) -> None:
-        if isinstance(message, Report):
-            self._record(child, message)
-        elif isinstance(message, Failed):
-            self._fail((InputError if message.bad_input else RunError)(message.text))
-        elif isinstance(message, Terminated) and not self._interruptions:
-            self._fail(RunError(f"Stage '{child.stage}' was stopped by SIGTERM."))
-
-    def _bury(self, child: Child, closing: bool) -> None:
-        self._selector.unregister(child.control)
-        ending = child.end()
-        if not closing:
-            self._fail(RunError(f"Stage '{child.stage}' {ending}."))
-
-    def _record(self, child: Child, report: Report) -> None:
-        stream = self._streams[report.stream]
-        stream.reports[child.index] = report
-        stream.error = stream.error or report.refusal
-        for text in report.notices:
-            if text not in stream.notices:
-                stream.notices.append(text)
-                self._notify(f"{stream.name}: {text}" if self._books.is_nested else text)
-        if all(report.closed for report in stream.reports.values()):
-            self._close(stream, stream.stopped if self._interruptions else "done")
-            if stream.error and self._books.is_nested:
-                self._notify(stream.error)
-
-    def _close(self, stream: StreamRun, status: str) -> None:
-        stream.status = "failed" if stream.error else status
-        stream.seconds = time.monotonic() - stream.started
-        if self._books.is_nested:
-            try:
-                self._books.save_stream(stream)
-            except RunError as error:
-                self._fail(error)
-
-    def _stop_workers(self) -> None:
-        for child in self._children:
-            child.tell(Quit())
-        # A run that went well waits for as long as its stages take to close.
-        while self._selector.get_map() and not (self._error or self._interruptions):
-            self._listen(closing=True)
-        give_up_at = time.monotonic() + TIME_TO_CLOSE
-        while self._selector.get_map() and time.monotonic() < give_up_at:
-            self._listen(closing=True)
-        for child in self._children:
-            child.end()
-
-    def _conclude(self) -> Outcome:
-        for stream in self._streams:
-            if stream.status == "running":
-                self._close(stream, "failed" if self._error else stream.stopped)
-        if refused := [stream for stream in self._streams if stream.error]:
-            names = ", ".join(stream.name for stream in refused)
-            several = RunError(f"{len(refused)} of {len(self._streams)} streams could not be read: {names}.")
-            self._fail(several if self._books.is_nested else InputError(refused[0].error))
-        is_cut_short = any(stream.status in ("interrupted", "waiting") for stream in self._streams)
-        status = "failed" if self._error else "interrupted" if is_cut_short else "done"
-        summary = self._books.summary(status, self._error)
+        name = self._name(child.index)
         try:
-            write_summary(self._books.folder, summary)
-            if isinstance(self._error, InputError) and not summary["frames"]:
-                vacate(self._books.folder)
-        except RunError as error:
-            self._fail(error)
-        return Outcome(self._books.folder, summary, self._error)
+            if isinstance(message, Report):
+                stream, label = self._roster.opened[message.stream], self._layout.label(child.index)
+                if stream.order and stream.order.stream == message.stream:
+                    self._peers.share(stream, label, message)
+                    self._roster.record(stream, label, message)
+            elif isinstance(message, Word):
+                self._peers.hear(message)
+            elif isinstance(message, Linked):
+                self._peers.link(message)
+            elif isinstance(message, Warned):
+                if message.is_mismatch and not self._books.progress()[0]:
+                    raise InputError(message.text)
+                self._books.notify(message.text)
+            elif isinstance(message, Failed):
+                is_bad_input = message.bad_input and not self._books.progress()[0]
+                if is_bad_input or self._is_closing or not self._books.is_live:
+                    raise (InputError if message.bad_input else RunError)(message.text)
+                self._causes.setdefault(child.index, message.text)
+            elif isinstance(message, Terminated) and not self._interruptions:
+                self._causes[child.index] = f"Stage '{name}' was stopped by SIGTERM."
+                self._children.tell(child.index, Quit())
+            elif isinstance(message, Died) and not self._is_closing:
+                self._mourn(child, self._causes.pop(child.index, f"Stage '{name}' {message.ending}."))
+        except FramewireError as error:
+            self._error = self._error or error  # the first is the cause
 
-    def _fail(self, error: FramewireError) -> None:
-        self._error = self._error or error  # the first is the cause
+    def _fault(self, streams: list[StreamRun], cause: str) -> None:
+        """Frames have been lost. A camera goes on, but a file's results would have a hole."""
+        if not self._books.is_live and any(stream.is_flowing for stream in self._books.streams.values()):
+            raise RunError(cause)
+        self._books.notify(cause)
+        for stream in streams:
+            if stream.is_flowing and not stream.is_live:
+                stream.error = cause
+                self._roster.close(stream)
+
+    def _mourn(self, child: Child, cause: str) -> None:
+        if not (self._books.is_live or self._layout.peers):
+            raise RunError(cause)
+        delay = self._recovery.plan(child, cause)
+        self._fault(self._roster.served_by(child.index), cause)
+        if child.index == self._layout.bridge:
+            self._peers.unlink_all()
+        if delay:  # meanwhile the other branches go on
+            self._note_down()
+            for stream in self._roster.served_by(child.index):
+                self._roster.reset(stream, [])
+
+    def _restart(self) -> None:
+        while due := self._recovery.take_due():
+            index, cause = due
+            name = self._name(index)
+            self._children.start(index)
+            self._books.restarts[name] = self._books.restarts.get(name, 0) + 1
+            self._books.notify(f"Restarted '{name}'.")
+            self._peers.faults += 1
+            self._note_down()
+            event = {"type": "restart", "data": {"stage": name, "cause": cause.splitlines()[-1]}}
+            for stream in self._roster.served_by(index):
+                self._roster.introduce(stream, index)
+                self._roster.reset(stream, [event])
+                self._listen(0)
+
+    def _note_down(self) -> None:
+        self._books.down = {self._name(index) for index in self._recovery.due} - {
+            self._layout.graph.source.name
+        }
+
+    def _answer_remote(self) -> None:
+        if not self._remote:
+            return
+        try:
+            for request in self._remote.waiting():
+                answer = Answer()
+                try:
+                    if isinstance(request, Apply):
+                        self._roster.apply(request.streams)
+                    else:
+                        answer.summary = self._books.summary("running", None, with_streams=True)
+                except FramewireError as error:
+                    answer.refusal = str(error)
+                self._remote.send(answer)
+        except (EOFError, OSError):
+            self._remote = None
+
+    def _stop(self, indices: Iterable[int]) -> None:
+        self._is_closing, alive = True, self._children.alive
+        leaving = set(indices)
+        for index in leaving:
+            self._children.tell(index, Quit())
+        # A run that went well waits for as long as its stages take to close.
+        while leaving & alive.keys() and not (self._error or self._interruptions):
+            self._listen()
+        give_up_at = time.monotonic() + TIME_TO_CLOSE
+        while leaving & alive.keys() and time.monotonic() < give_up_at:
+            self._listen()
+        for index in leaving & alive.keys():
+            self._children.bury(alive[index])
+
+    def _close_streams(self) -> str:
+        """Returns the run's status."""
+        for stream in list(self._roster.running.values()):
+            status = "done" if self._peers.ending == "done" else stream.stopped
+            with suppress(RunError):  # if the disk is full, writing the summary will say so
+                self._roster.close(stream, "failed" if self._error else status)
+        streams = self._books.streams.values()
+        if not self._error and (refused := [stream for stream in streams if stream.error]):
+            names = ", ".join(stream.name for stream in refused)
+            several = RunError(f"{len(refused)} of {len(streams)} streams could not be read: {names}.")
+            self._error = several if self._books.is_nested else InputError(refused[0].error)
+        is_cut_short = any(s.status in ("interrupted", "waiting") and not s.is_live for s in streams)
+        return "failed" if self._error else "interrupted" if is_cut_short else "done"
+
+    def _name(self, index: int) -> str:
+        return "bridge" if index == self._layout.bridge else self._layout.workers[index].name
 
     def _interrupt(self, *_: object) -> None:
         self._interruptions += 1
-
-    def _notify(self, text: str) -> None:
-        self._notices.append(text)
-        self._observer.notice(text)

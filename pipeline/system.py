@@ -24,7 +24,7 @@ def anonymous_file() -> int:
 def extend(descriptor: int, size: int, more: int) -> None:
     if sys.platform == "linux":
         os.posix_fallocate(descriptor, size, more)  # fail here, not with SIGBUS on first touch
-    else:
+    elif os.fstat(descriptor).st_size < size + more:
         os.ftruncate(descriptor, size + more)
 
 

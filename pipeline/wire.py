@@ -18,12 +18,12 @@ class Kind(IntEnum):
     FRAME = 0
     SAMPLE = 1
     # Markers take their place in a stream's sequence, and go to every replica.
-    OPEN = 2
+    OPEN = 2  # begins an epoch
     SURVEYED = 3
     BREAK = 4
     END = 5
     # These travel upstream.
-    ACK = 6  # a leaf is done with a slot
+    ACK = 6  # a leaf is done with a slot, or has passed an epoch's beginning
     ROOM = 7  # a replica is done with a frame
     FEEDBACK = 8
 
@@ -32,12 +32,14 @@ class Kind(IntEnum):
 class Message:
     kind: Kind
     stream: int = 0
-    sequence: int = 0  # counts a stream's frames, samples and markers
+    sequence: int = 0  # counts an epoch's frames, samples and markers
     sender: int = 0  # a worker's index
+    epoch: int = 0  # rises at each fault; whatever is left of an earlier one is void
+    detached: list[str] = field(default_factory=list)  # the stages that this epoch goes round
     slot: int = 0
     number: int = 0
     time: float = 0.0
-    picture: list[Any] | None = None  # offset in the pool, shape, colour
+    picture: list[Any] | None = None  # shape, colour, and its offset in the pool of each machine that has it
     columns: dict[str, Array] | None = None
     regions: Array | None = None
     fields: dict[str, Any] = field(default_factory=dict)

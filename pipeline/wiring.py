@@ -26,9 +26,10 @@ _FIELDS: dict[str, Any] = {
     "from": (Annotated[list[str], Field(max_length=MOST_STAGES)], []),
     "feedback": (dict[str, Annotated[int, Field(ge=1, le=MOST_FEEDBACK)]] | None, None),
     "replicas": (Annotated[int, Field(ge=1, le=MOST_REPLICAS)] | Literal["auto"], 1),
+    "node": (str, ""),
 }
 _Wiring = create_model("Wiring", **_FIELDS)
-RUNTIME_KEYS = (*_FIELDS, "node")
+RUNTIME_KEYS = tuple(_FIELDS)
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,6 @@ def read_entry(
     name: str, origin: str, items: dict[str, Item], above: str | None, registry: Registry, mistakes: Mistakes
 ) -> Entry:
     _check_name(name, origin, mistakes)
-    if "node" in items:
-        mistakes.add(items["node"].origin, "Stages on other machines are not available. Remove `node`.")
     written = {key: item for key, item in items.items() if key in _FIELDS}
     values = valid_values(_Wiring, written, name, mistakes)
     wiring = vars(_Wiring.model_validate(values))
@@ -65,7 +64,7 @@ def read_entry(
     inputs = (above,) if above and follows else tuple(wiring["from"])
     is_auto = wiring["replicas"] == "auto"
     replicas = auto_replicas() if is_auto else wiring["replicas"]
-    node = Node(name, stage or Stage, inputs, wiring["feedback"] or {}, replicas, is_auto)
+    node = Node(name, stage or Stage, inputs, wiring["feedback"] or {}, replicas, is_auto, wiring["node"])
     return Entry(node, origin, items, found=stage is not None)
 
 

@@ -7,42 +7,59 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import cv2
 import zmq
 from pydantic_core import to_jsonable_python
 
 from framewire.core.errors import FramewireError, InputError
-from framewire.pipeline.control import Channel, Drain, Failed, Open, Quit, Terminated
+from framewire.core.secrets import without_passwords
+from framewire.pipeline.control import (
+    Alive,
+    Channel,
+    Close,
+    Drain,
+    Edit,
+    Failed,
+    Open,
+    Quit,
+    Reset,
+    Terminated,
+)
+from framewire.pipeline.graph import Options
 from framewire.pipeline.lane import Lane, Visit
 from framewire.pipeline.layout import Layout
 from framewire.pipeline.pool import Pool
-from framewire.pipeline.routing import Outlet, Post
+from framewire.pipeline.routing import Post, Router
 from framewire.pipeline.source_lane import SourceLane
 from framewire.pipeline.stage import Stage, Stream
 from framewire.pipeline.stage_lane import StageLane
 from framewire.pipeline.wire import Kind, Message, pack
 
-REPORT_EVERY = 0.25  # seconds
+REPORT_EVERY = 0.25  # seconds, as are the rest
+# How long a worker may be silent before it is taken to hang.
+USUAL_PATIENCE, FIRST_FRAME_PATIENCE, SETUP_PATIENCE = 10.0, 30.0, 300.0
+TIMES_THE_SLOWEST = 5
 
 
 class Worker:
     def __init__(self, layout: Layout, index: int, prefix: str, control: Channel):
         self._layout, self._node, self._control = layout, layout.workers[index], control
-        self._post = Post(prefix, index)
-        self._outlets: list[Outlet] = []
+        self._index, self._post = index, Post(layout, prefix, index)
+        self._router: Router | None = None
+        self._slowest: float | None = None  # seconds for a frame
         self._lanes: dict[int, Lane] = {}  # whose turn is next first
         self._shared: dict[bytes, Stage] = {}  # a stateless stage's instances, by their options
         self._unreported: set[int] = set()
         self._report_at = 0.0
         self._quitting = self._terminated = False
-        self._poller, self._control_poller = zmq.Poller(), zmq.Poller()
+        self._poller = zmq.Poller()
         self._poller.register(self._post.inbox, zmq.POLLIN)
         self._bell, self._bell_push = os.pipe()  # a live source's threads ring it
         os.set_blocking(self._bell_push, False)
         self._poller.register(self._bell, zmq.POLLIN)
-        for poller in self._poller, self._control_poller:
-            poller.register(control.fileno(), zmq.POLLIN)
+        self._poller.register(control.fileno(), zmq.POLLIN)
 
     def run(self) -> None:
         cv2.setNumThreads(0)  # the cores are already shared out between processes
@@ -54,6 +71,7 @@ class Worker:
                 self._listen(wait=not busy)
                 busy = not self._quitting and self._take_a_turn()
                 self._report(time.monotonic() >= self._report_at)
+        self._control.send(Alive(USUAL_PATIENCE))
         for close in [lane.close_stage for lane in self._lanes.values()] + [
             s.close for s in self._shared.values()
         ]:
@@ -68,11 +86,11 @@ class Worker:
         try:
             yield
         except FramewireError as error:
-            self._control.send(Failed(f"{self._node.name}: {error}", isinstance(error, InputError)))
+            text = without_passwords(f"{self._node.name}: {error}")
+            self._control.send(Failed(text, isinstance(error, InputError)))
         except (Exception, SystemExit):
-            self._control.send(
-                Failed(f"Stage '{self._node.name}' failed:\n{traceback.format_exc().rstrip()}")
-            )
+            text = without_passwords(traceback.format_exc().rstrip())
+            self._control.send(Failed(f"Stage '{self._node.name}' failed:\n{text}"))
 
     def _listen(self, wait: bool) -> None:
         ready = dict(self._poller.poll(int(REPORT_EVERY * 1000) if wait else 0))
@@ -88,33 +106,55 @@ class Worker:
                 self._receive(message)
 
     def _obey(self) -> None:
-        while self._control_poller.poll(0):
-            for order in self._control.receive():
-                if isinstance(order, Open):
-                    self._open(order, Pool(self._control.descriptors.popleft()))
-                elif isinstance(order, Drain):
-                    for lane in self._lanes.values():
-                        if isinstance(lane, SourceLane):
-                            lane.draining = True
-                elif isinstance(order, Quit):
-                    self._quitting = True
+        for order in self._control.waiting():
+            if isinstance(order, Open):
+                self._open(order, Pool(self._control.descriptors.popleft(), self._index))
+            elif isinstance(order, Quit):
+                self._quitting = True
+            elif isinstance(order, Reset | Edit | Drain | Close) and order.stream in self._lanes:
+                self._unreported.add(order.stream)
+                self._change(self._lanes[order.stream], order)
+
+    def _change(self, lane: Lane, order: Reset | Edit | Drain | Close) -> None:
+        if isinstance(order, Close):
+            lane.close_stage()
+            lane.report.closed = True
+            for outlet in self._router.outlets if self._router else ():
+                outlet.forget(order.stream)
+            self._tell(lane)
+        elif isinstance(lane, SourceLane):
+            lane.draining |= isinstance(order, Drain)
+            if isinstance(order, Reset):
+                lane.reset(order)
+        elif isinstance(order, Edit) and lane.stage.stateless:
+            lane.stage = self._shared_stage(order.options)
+        elif isinstance(order, Edit) and isinstance(lane, StageLane):
+            lane.edit(order.options)
 
     def _open(self, order: Open, pool: Pool) -> None:
-        node, key = self._node, pack(order.options)
-        stage = self._shared.get(key) or node.instance(order.options)
-        if not stage.stateless:
-            stage.stream = Stream(order.name, Path(order.folder), order.live, order.opening_samples)
-        elif key not in self._shared:
-            stage.setup()
-            self._shared[key] = stage
-        self._outlets = self._outlets or [
-            Outlet(self._post, self._layout, consumer, order.batches[consumer.name])
-            for consumer in self._layout.graph.consumers(node.name)
-        ]
+        node = self._node
+        if node.stage.stateless:
+            stage = self._shared_stage(order.options)
+        else:
+            stage = node.instance(order.options)
+            stage.stream = Stream(
+                order.name, Path(order.folder), order.live, order.opening_samples, order.run
+            )
+            stage.stream.resumed = order.earlier is not None
+            stage.stream.memory = Path(order.memory) if order.memory else None
+        self._router = self._router or Router(self._post, self._layout, self._index, order.batches)
         if not node.inputs:
             vars(stage)["wake"] = self._ring
         lane = StageLane if node.inputs else SourceLane
         self._lanes[order.stream] = lane(self._layout, node, stage, order, pool, self._send)
+
+    def _shared_stage(self, options: Options) -> Stage:
+        if (key := pack(options)) not in self._shared:
+            self._control.send(Alive(SETUP_PATIENCE))
+            stage = self._node.instance(options)
+            stage.setup()
+            self._shared[key] = stage
+        return self._shared[key]
 
     def _ring(self) -> None:
         with suppress(BlockingIOError):  # then it is ringing already
@@ -122,8 +162,8 @@ class Worker:
 
     def _receive(self, message: Message) -> None:
         if message.kind == Kind.ROOM:
-            for outlet in self._outlets:
-                outlet.has_room(message.sender)
+            for outlet in self._router.outlets if self._router else ():
+                outlet.has_room(message)
             return
         if message.stream not in self._lanes:
             self._obey()  # a source hears of a stream last, so if this one is new, its order is waiting
@@ -135,18 +175,35 @@ class Worker:
         lane = next((lane for lane in self._lanes.values() if lane.runnable), None)
         if lane is None:
             return False
-        started = time.process_time()
+        is_frame = not lane.sets_up_or_closes
+        if not is_frame or self._slowest is None:
+            self._control.send(Alive(FIRST_FRAME_PATIENCE if is_frame else SETUP_PATIENCE))
+        started, began = time.process_time(), time.monotonic()
         if isinstance(lane, StageLane) and lane.can_batch:
             lanes: list[Lane] = [*self._process_batch(lane.stage)]
         else:
-            lane.step()
+            self._step(lane)
             lanes = [lane]
+        if is_frame and lane.report.frames:
+            self._slowest = max(self._slowest or 0, time.monotonic() - began)
+        else:
+            self._report_at = 0.0  # which ends the longer patience
         seconds = (time.process_time() - started) / len(lanes)
         for lane in lanes:
             lane.report.seconds += seconds
             self._unreported.add(lane.order.stream)
             self._lanes[lane.order.stream] = self._lanes.pop(lane.order.stream)
         return True
+
+    def _step(self, lane: Lane) -> None:
+        try:
+            lane.step()
+        except InputError as error:
+            if not lane.order.live or lane.report.frames > 1:
+                raise
+            # Options that do not suit one camera's picture are no reason to stop the others.
+            lane.report.refusal, lane.report.closed = without_passwords(f"{self._node.name}: {error}"), True
+            lane.close_stage()
 
     def _process_batch(self, stage: Stage) -> list[StageLane]:
         """A batch is whatever has arrived, a frame from each stream in turn. It never waits to fill."""
@@ -159,38 +216,36 @@ class Worker:
             lane.pass_on(visit)
         return [lane for lane, _ in batch]
 
-    def _send(self, message: Message) -> None:
-        layout, post = self._layout, self._post
-        came_from, payload = message.sender, post.seal(message)
-        for outlet in self._outlets:
-            outlet.send(message, payload)
-        if message.is_marker:
-            return
-        if layout.dealt_by_room(self._node):
-            post.send(came_from, post.seal(Message(Kind.ROOM)))
-        if not self._outlets:
-            [source] = layout.serving(layout.graph.source, message.stream)
-            post.send(source, post.seal(Message(Kind.ACK, message.stream, slot=message.slot)))
-        for waiting in (layout.graph.nodes[name] for name in message.awaited_by):
-            if self._node.name in waiting.feedback:
-                message.kind = Kind.FEEDBACK
-                post.send(layout.serving(waiting, message.stream)[0], post.seal(message))
+    def _send(self, lane: Lane, message: Message) -> None:
+        assert self._router
+        # What a restart needs must reach the supervisor before anything that follows from it is written.
+        is_open_camera = lane.order.live and not lane.report.closed
+        if is_open_camera and (not self._node.inputs or _plain(lane.totals) != lane.report.totals):
+            self._tell(lane)
+        self._router.pass_on(message)
 
     def _report(self, everything: bool) -> None:
         """Notices and closed streams are reported at once, and figures a few times a second."""
         if everything:
             self._report_at = time.monotonic() + REPORT_EVERY
-        for stream in list(self._unreported):
-            lane = self._lanes[stream]
-            report, stage = lane.report, lane.stage
-            if not (everything or report.closed or stage.notices):
-                continue
-            totals = lane.totals if stage.stateless else stage.totals
-            report.totals = to_jsonable_python(
-                totals, inf_nan_mode="null", fallback=lambda value: value.tolist()
-            )
-            report.notices, stage.notices = stage.notices, []
-            self._control.send(report)
-            self._unreported.remove(stream)
-            if report.closed:
-                self._lanes.pop(stream).pool.close()
+            self._control.send(Alive(max(USUAL_PATIENCE, TIMES_THE_SLOWEST * (self._slowest or 0))))
+            if not self._node.inputs:
+                self._unreported.update(self._lanes)  # a camera drops frames while it waits
+        for lane in [self._lanes[stream] for stream in self._unreported]:
+            if everything or lane.report.closed or lane.stage.notices:
+                self._tell(lane)
+
+    def _tell(self, lane: Lane) -> None:
+        report, stream = lane.report, lane.order.stream
+        if isinstance(lane, SourceLane):
+            lane.count_drops()
+        report.totals = _plain(lane.totals)
+        report.notices, lane.stage.notices = lane.stage.notices, []
+        self._control.send(report)
+        self._unreported.discard(stream)
+        if report.closed:
+            self._lanes.pop(stream).pool.close()
+
+
+def _plain(totals: dict[str, Any]) -> Any:
+    return to_jsonable_python(totals, inf_nan_mode="null", fallback=lambda value: value.tolist())

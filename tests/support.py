@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -79,3 +80,41 @@ def pools_of(process):
     """How many shared-memory files a process has open."""
     links = Path(f"/proc/{process.pid}/fd").iterdir()
     return len({link.stat().st_ino for link in links if "memfd:framewire" in str(link.readlink())})
+
+
+def processes_of(run, stage):
+    """A stage's live processes, which carry its name as their title."""
+    found = []
+    for child in living(psutil.Process(run.pid).children()):
+        with suppress(psutil.Error):
+            found += [child] * (" ".join(child.cmdline()).strip() == f"framewire: {stage}")
+    return found
+
+
+def whole_lines(path):
+    """Of a file that is still being written."""
+    return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
+
+
+def grows(path, by=5):
+    """Wait until a file has gained some lines."""
+    wait_for(has_lines(path, by + (path.read_bytes().count(b"\n") if path.exists() else 0)))
+
+
+@contextmanager
+def running(*arguments):
+    """The command, killed at the end if the test has not ended it."""
+    run = start(*arguments)
+    try:
+        yield run
+    finally:
+        run.kill()
+        run.communicate()
+
+
+def stop(run):
+    """Its standard error, after a SIGTERM that must end it well."""
+    run.terminate()
+    _, errors = run.communicate(timeout=60)
+    assert run.returncode == 0, errors
+    return errors

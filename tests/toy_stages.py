@@ -271,3 +271,72 @@ class Fault(Stage):
     def close(self):
         if self.how == "close":
             raise OSError("could not finish")
+
+
+class Film(Camera):
+    """A camera whose every pixel of frame n is n, modulo 251, at up to 100 frames a second."""
+
+    source: str = "film"
+    side: int = 32
+
+    @property
+    def title(self):
+        return self.source
+
+    def _tick(self):
+        while True:
+            time.sleep(0.01)
+            self._made += 1
+            self.wake()
+
+    def read(self, frame):
+        frame.image = np.full((self.side, self.side, 3), frame.number % 251, np.uint8)
+        frame.time = self._made / 100
+        self._taken, self._reads = self._made, self._reads + 1
+        return True
+
+
+class Witness(Stage):
+    """Looks at a held picture as late as it can, and numbers the frames with a counter in its totals."""
+
+    hold: int = 0
+    step: int = 1
+
+    @property
+    def holds(self):
+        return self.hold
+
+    def setup(self):
+        self.totals["count"] = 0
+
+    def release(self, frame):
+        self.totals["count"] += self.step
+        frame.fields[self.name] = [int(frame.image.min()), int(frame.image.max()), self.totals["count"]]
+
+
+class Tunable(Witness):
+    def edited(self):
+        self.totals["edits"] += 1
+
+
+class Fragile(Stage):
+    """Fails on every frame, or hangs, for as long as a file exists."""
+
+    file: str
+    hangs: bool = False
+
+    def process(self, frame):
+        if os.path.exists(self.file):  # noqa: PTH110
+            if self.hangs:
+                os.unlink(self.file)  # noqa: PTH108
+                ctypes.PyDLL(None).sleep(1000)
+            raise ZeroDivisionError("the stage's own bug")
+        self.totals["frames"] += 1
+
+
+class Picky(Stage):
+    least: int = 0
+
+    def process(self, frame):
+        if frame.size[0] < self.least:
+            raise InputError("The picture is too small.")

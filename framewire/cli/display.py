@@ -51,6 +51,9 @@ class Display:
         if not (outcome.error and summary["frames"] == 0):
             status, frames = summary["status"].capitalize(), summary["frames"]
             print(f"{status}: {frames} frames in {timings['seconds']:.1f} s ({timings['fps']} fps)")
+            if summary["is_live"]:
+                restarts = sum(stage["restarts"] for stage in timings["stages"].values())
+                print(f"Dropped: {summary['dropped']}. Lost: {summary['lost']}. Restarts: {restarts}.")
             if summary["examined"] is not None:
                 engine = f"{summary['model']} on {summary['engine']}, {summary['precision']}"
                 print(f"{engine}; examined {summary['examined']:.0%} of the pixels")
@@ -120,10 +123,17 @@ def _print_totals(prefix: str, summary: dict[str, Any]) -> None:
     for stage, totals in summary.items():
         if stage in SUMMARY_KEYS:
             continue
-        shown = [
-            f"{key} {round(value, 2) if isinstance(value, float) else value}"
-            for key, value in totals.items()
-            if isinstance(value, int | float | str) and key not in IN_THE_HEADLINE
-        ]
-        if shown:
-            print(f"{prefix}{stage}: {', '.join(shown)}")
+        # One level down are such things as the lines of `count`.
+        inner = {
+            f"{stage}.{key}": part
+            for key, part in totals.items()
+            if isinstance(part, dict) and key != "survey"
+        }
+        for name, part in ({stage: totals} | inner).items():
+            shown = [
+                f"{key} {round(value, 2) if isinstance(value, float) else value}"
+                for key, value in part.items()
+                if isinstance(value, int | float | str) and key not in IN_THE_HEADLINE
+            ]
+            if shown:
+                print(f"{prefix}{name}: {', '.join(shown)}")

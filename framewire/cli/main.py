@@ -2,14 +2,18 @@
 
 import io
 import os
+import re
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from setproctitle import setproctitle
 
+from framewire.cli import authoring, report, sketch
 from framewire.core.cores import limit_library_threads
 from framewire.core.errors import FramewireError, InputError
+from framewire.core.secrets import without_passwords
 
 if TYPE_CHECKING:
     from framewire.pipeline.graph import Graph
@@ -23,14 +27,18 @@ app = typer.Typer(
 )
 
 GraphName = Annotated[
-    str, typer.Argument(metavar="GRAPH", help="A YAML file, or a shipped graph: distancing, detect or erase.")
+    str,
+    typer.Argument(
+        metavar="GRAPH",
+        help="A YAML file, or one of distancing, detect, erase, count, traffic and track.",
+    ),
 ]
 Sources = Annotated[
     list[str] | None,
     typer.Option(
         "--source",
-        help="A video, an image, a folder, a quoted glob, a webcam's number, gst:PIPELINE, csi:0, nvdec:FILE "
-        "or sample:pedestrians. Repeat it for more streams.",
+        help="A video, an image, a folder, a quoted glob, a camera's URL, a webcam's number, gst:PIPELINE, "
+        "csi:0, nvdec:FILE or sample:pedestrians. Repeat it for more streams.",
     ),
 ]
 Model = Annotated[
@@ -41,6 +49,10 @@ Settings = Annotated[
     typer.Option("--set", metavar="STAGE.OPTION=YAML", help="Override one option. Repeatable."),
 ]
 Out = Annotated[Path | None, typer.Option(help="A new or empty folder. Default: runs/<graph>-<time>.")]
+KeyFolder = Annotated[
+    Path | None,
+    typer.Option("--keys", help="The folder of the nodes' keys. Default: keys, beside the graph."),
+]
 
 
 def _show_version(asked: bool) -> None:
@@ -68,19 +80,35 @@ def run(
     model: Model = None,
     out: Out = None,
     set: Settings = None,
+    ui: Annotated[
+        str | None,
+        typer.Option(metavar="[[HOST:]PORT]", help="Serve the live page. Default: 127.0.0.1:8080."),
+    ] = None,
+    node: Annotated[str | None, typer.Option(help="Run only the stages of this entry of `nodes`.")] = None,
+    keys: KeyFolder = None,
+    ray: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Have a Ray cluster run the streams.")
+    ] = None,
 ) -> None:
     """Run a graph and write its results to a new folder."""
     from framewire.cli.display import Display
-    from framewire.pipeline.supervisor import Supervisor
+    from framewire.running import run_graph
 
     if context.args:
         raise InputError(
             f"'{context.args[0]}' follows no option. Put --source before each source, "
             "and quote a glob or a name with spaces, as in --source '*.jpg'."
         )
-    display = Display()
+    if ray is not None and (ui is not None or node):
+        raise InputError("--ray runs each stream on one machine, with no page. Leave out --ui and --node.")
+    display, request = Display(), _request(graph, source, model, set)
     try:
-        outcome = Supervisor(_load(graph, source, model, set), out, display).run()
+        if ray is None:
+            outcome = run_graph(request, display, out, ui, node, keys)
+        else:
+            from framewire.cluster import run_on_ray
+
+            outcome = run_on_ray(request, display, out, ray)
     finally:
         display.stop()
     try:
@@ -108,6 +136,23 @@ def build(graph: GraphName, source: Sources = None, model: Model = None, set: Se
 
 
 @app.command()
+def keys(
+    graph: GraphName,
+    node: Annotated[str | None, typer.Option(help="Make only this node's pair.")] = None,
+    folder: KeyFolder = None,
+) -> None:
+    """Make the keys with which a graph's nodes know each other. Existing ones are kept."""
+    from framewire.pipeline.keys import make_keys
+    from framewire.pipeline.loading import load_machines
+
+    machines, beside = load_machines(graph)
+    folder = folder or beside / "keys"
+    made = make_keys(machines, node, folder)
+    print(f"Made keys for {', '.join(made)} in {folder}." if made else f"The keys are in {folder} already.")
+    print("Each machine needs every NAME.key, and only its own NAME.key_secret.")
+
+
+@app.command()
 def doctor() -> None:
     """Show the engines, GPU, codecs, cameras and caches that were found, and how to fix what is missing."""
     from framewire.cli.doctor import examine
@@ -127,20 +172,47 @@ def models(
     return fetch_models(names) if names else list_models()
 
 
-def _load(graph: str, sources: list[str] | None, model: str | None, settings: list[str] | None) -> "Graph":
-    from framewire.pipeline.loading import load_graph, parse_setting
+for command in report.report, authoring.stages, authoring.schema, authoring.new:
+    app.command()(command)
+app.add_typer(sketch.app, name="sketch")
 
-    return load_graph(
-        graph, sources=sources or (), model=model, settings=dict(map(parse_setting, settings or ()))
-    )
+
+def _request(
+    graph: str, sources: list[str] | None, model: str | None, settings: list[str] | None
+) -> dict[str, Any]:
+    from framewire.pipeline.loading import parse_setting
+
+    return {
+        "graph": graph,
+        "sources": sources or [],
+        "model": model,
+        "settings": dict(map(parse_setting, settings or ())),
+    }
+
+
+def _load(graph: str, sources: list[str] | None, model: str | None, settings: list[str] | None) -> "Graph":
+    from framewire.pipeline.loading import load_graph
+
+    return load_graph(**_request(graph, sources, model, settings))
+
+
+def _with_optional_port(words: list[str]) -> list[str]:
+    """Typer has no option whose value may be left out."""
+    return [
+        "--ui=" if word == "--ui" and not re.fullmatch(r"(\S*:)?-?\d+", following) else word
+        for word, following in zip(words, [*words[1:], ""], strict=False)
+    ]
 
 
 def main() -> None:
     limit_library_threads()
+    os.environ["SPT_NOENV"] = "1"  # or setting a process's title would overwrite /proc/PID/environ
+    if (shown := list(map(without_passwords, sys.orig_argv))) != sys.orig_argv:
+        setproctitle(" ".join(shown))  # any user can read it, and forked processes inherit it
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # as standard error does, for any file name
     try:
-        app(prog_name="framewire")
+        app(_with_optional_port(sys.argv[1:]), prog_name="framewire")
     except FramewireError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(without_passwords(f"Error: {error}"), file=sys.stderr)
         sys.exit(error.exit_status)

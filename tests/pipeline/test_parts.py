@@ -30,13 +30,15 @@ def test_a_message_survives_the_wire(column, text, kind):
     st.lists(st.integers(1, 3), min_size=1, max_size=3), st.lists(st.booleans(), max_size=20), st.randoms()
 )
 def test_any_interleaving_of_replicas_and_inputs_comes_out_once_and_in_order(replicas, markers, chance):
-    kinds = [Kind.BREAK if is_marker else Kind.FRAME for is_marker in markers] + [Kind.END]
+    kinds = [Kind.OPEN, *(Kind.BREAK if is_marker else Kind.FRAME for is_marker in markers), Kind.END]
     queues = []
     for count in replicas:
         own = [[] for _ in range(count)]
-        for sequence, kind in enumerate(kinds):
-            for queue in [chance.choice(own)] if kind == Kind.FRAME else own:
-                queue.append(Message(kind, sequence=sequence))
+        for epoch in 0, 1:
+            for sequence, kind in enumerate(kinds):
+                for queue in [chance.choice(own)] if kind == Kind.FRAME else own:
+                    if epoch or chance.random() < 0.7:  # a fault loses parts of the first epoch
+                        queue.append(Message(kind, sequence=sequence, epoch=epoch))
         queues += own
     ordered, unordered = (
         Gather(len(replicas), len(queues), keep, lambda parts: parts[0]) for keep in (True, False)
@@ -49,11 +51,13 @@ def test_any_interleaving_of_replicas_and_inputs_comes_out_once_and_in_order(rep
     assert [message.sequence for message in ordered.ready] == list(range(len(kinds)))
     assert sorted(message.sequence for message in unordered.ready) == list(range(len(kinds)))
     assert unordered.ready[-1].kind == Kind.END
+    assert {message.epoch for message in (*ordered.ready, *unordered.ready)} == {1}
 
 
 @given(st.integers(1, 3), st.integers(1, 6), st.randoms())
 def test_a_slot_is_never_given_out_before_every_leaf_is_done(leaves, limit, chance):
-    credits, owed = Credits(leaves), []
+    credits, owed = Credits({}), []
+    credits.begin_epoch(leaves, [])
     credits.limit = limit
     for _ in range(100):
         assert credits.available == (len(set(owed)) < limit)
@@ -68,18 +72,36 @@ def test_a_slot_is_never_given_out_before_every_leaf_is_done(leaves, limit, chan
     assert credits.settled == (not owed)
 
 
+@given(st.lists(st.tuples(st.sets(st.sampled_from("abc")), st.integers(0, 3)), max_size=12))
+def test_a_slot_is_not_reused_while_a_detached_stage_may_have_it(epochs):
+    credits, holders = Credits({}), {}
+    for detached, in_flight in [*epochs, (set(), 0)]:
+        credits = Credits(dict(credits.out)) if in_flight == 1 else credits  # the source is restarted
+        credits.begin_epoch(1, sorted(detached))
+        holders = {slot: stages & detached for slot, stages in holders.items()}
+        for slot in [credits.take() for _ in range(in_flight)]:
+            assert not holders.get(slot)
+            holders[slot] = set("abc") - detached
+    assert not credits.out
+
+
 @given(
     st.lists(st.tuples(st.integers(0, 1), st.integers(0, 3), st.integers(1, 200)), min_size=1, max_size=30)
 )
 def test_planes_never_overlap_however_pictures_grow(writes):
     descriptor = system.anonymous_file()
-    *writers, reader = pools = [Pool(os.dup(descriptor)) for _ in range(3)]
+    *writers, reader = pools = [Pool(os.dup(descriptor), owner) for owner in range(3)]
     latest = {}
     for value, (writer, slot, side) in enumerate(writes):
         writers[writer].plane(slot, (side, side))[:] = value
         latest[writer, slot] = writers[writer].offset(slot), (side, side), value
         assert all((reader.read(offset, shape) == value).all() for offset, shape, value in latest.values())
     assert os.fstat(descriptor).st_size <= len(latest) * 4 * 200 * 200
-    for pool in pools:
+    size, restarted = os.fstat(descriptor).st_size, Pool(os.dup(descriptor), 0)
+    for (writer, slot), (_, shape, _) in latest.items():
+        if writer == 0:
+            restarted.plane(slot, shape)
+    assert os.fstat(descriptor).st_size == size
+    for pool in (*pools, restarted):
         pool.close()
     os.close(descriptor)

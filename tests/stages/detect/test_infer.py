@@ -4,7 +4,7 @@ import pytest
 
 import framewire
 from framewire.pipeline.loading import load_graph
-from framewire.pipeline.streams import prepare_streams
+from framewire.pipeline.streams import Preparation
 from framewire.stages.detect import infer
 
 
@@ -47,9 +47,8 @@ def test_the_default_model_is_swapped_and_a_named_one_never_is(testdata, monkeyp
 
     def prepared(**flags):
         notices = []
-        [stream] = prepare_streams(
-            load_graph("distancing", sources=[str(testdata / "data/stills/bus.jpg")], **flags), notices.append
-        )
+        graph = load_graph("distancing", sources=[str(testdata / "data/stills/bus.jpg")], **flags)
+        [stream] = Preparation(graph, "", notices.append).streams(graph.streams)
         return stream.options["infer"]["model"], stream.options["infer"]["size"], notices
 
     assert prepared() == (stand_in, 640, ["It was swapped."])
