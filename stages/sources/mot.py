@@ -1,7 +1,9 @@
-"""MOTChallenge sequence folders: `seqinfo.ini`, and where their pictures and detections are."""
+"""MOTChallenge sequence folders: `seqinfo.ini`, and where their pictures are."""
 
 import configparser
 import re
+import stat
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,14 +12,15 @@ from framewire.stages.sources.listing import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from framewire.stages.sources.opening import unreadable
 
 MOST_FRAMES = 10_000_000
-MOST_RATE = 1000
+LEAST_RATE, MOST_RATE = 0.01, 1000
 MOST_INFO_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
 class Info:
     rate: float
-    length: int  # 0 if unknown
+    length: int  # this and the width are 0 if unknown
+    width: int
     images: str
 
 
@@ -37,35 +40,32 @@ def entries(folder: Path | None) -> list[Path]:
         return []
 
 
-def read_text(path: Path, most_bytes: int) -> str:
+def lines(path: Path, most_bytes: int) -> Iterator[str]:
     try:
-        with path.open("rb") as file:
-            data = file.read(most_bytes + 1)
+        if not stat.S_ISREG((status := path.stat()).st_mode) or status.st_size > most_bytes:
+            raise InputError(f"{path} must be a text file of at most {most_bytes:,} bytes.")
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            for line in file:
+                if "\0" in line:
+                    raise InputError(f"{path} is not UTF-8 text. If it is UTF-16, save it as UTF-8.")
+                yield line.strip()
     except OSError as error:
         raise unreadable(path, error) from None
-    if len(data) > most_bytes:
-        raise InputError(f"{path} is too large: the most is {most_bytes:,} bytes.")
-    if b"\0" in data:
-        raise InputError(f"{path} is not UTF-8 text. If it is UTF-16, save it as UTF-8.")
-    return data.decode("utf-8-sig", errors="replace")
 
 
 def read_info(folder: Path) -> Info:
     path = child(folder, "seqinfo.ini") or folder / "seqinfo.ini"
     parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=("#", ";"))
     try:
-        parser.read_file(map(str.strip, read_text(path, MOST_INFO_BYTES).splitlines()), path.name)
-        keys = next(
-            (parser[name] for name in parser if name.strip().lower() == "sequence"), parser["DEFAULT"]
-        )
-        info = Info(float(keys.get("frameRate", 0)), int(keys.get("seqLength", 0)), keys.get("imDir", "img1"))
+        parser.read_file(lines(path, MOST_INFO_BYTES), path.name)
+        keys = next((parser[name] for name in parser if name.lower() == "sequence"), parser["DEFAULT"])
+        rate, length, width = (keys.get(key) or 0 for key in ("frameRate", "seqLength", "imWidth"))
+        info = Info(float(rate), int(length), int(width), keys.get("imDir") or "img1")
     except (configparser.Error, ValueError) as error:
+        raise InputError(f"Correct {path}: {' '.join(str(error).split())[:200]}") from None
+    if not (LEAST_RATE <= info.rate <= MOST_RATE and 0 <= info.length <= MOST_FRAMES):
         raise InputError(
-            f"{path} cannot be read: {' '.join(str(error).split())[:200]}. Correct it."
-        ) from None
-    if not (0.01 <= info.rate <= MOST_RATE and 0 <= info.length <= MOST_FRAMES):
-        raise InputError(
-            f"{path} needs a [Sequence] section with a frameRate from 0.01 to {MOST_RATE}, "
+            f"{path} needs a [Sequence] section with a frameRate from {LEAST_RATE} to {MOST_RATE}, "
             f"and a seqLength of at most {MOST_FRAMES:,}."
         )
     return info

@@ -2,29 +2,48 @@
 
 Centre x, centre y, width and height each have a filter of their own, so every step is element-wise.
 All noise is in units of the box's size, which makes one set of values serve near and far.
+With few objects the time goes by the number of NumPy calls, so steps are folded into matrix products.
 """
 
 import numpy as np
 
-from framewire.core import boxes
 from framewire.core.arrays import Array
 
 # Standard deviations for centre x, centre y, width and height.
 MEASUREMENT = np.array([0.05, 0.05, 0.10, 0.10])
-FIRST_SPEED = np.array([1.5, 0.8, 0.1, 0.1])  # per second
-SPEED_DRIFT = np.array([0.5, 0.2, 0.05, 0.05])  # of the speed, over one second
-TAILS = 4.0  # degrees of freedom: a partly hidden object's box is off by more than a Gaussian allows
+FIRST_SPEED = np.array([1.5, 0.9, 0.15, 0.15])  # per second
+SPEED_DRIFT = np.array([0.42, 0.17, 0.05, 0.05])  # of the speed, over one second
+# Perspective changes a fast object's speed and size quickly, so above a walk its drift grows with its speed.
+WALK = 1.2  # sizes a second
+FAST_DRIFT = np.array([0.3, 0.3, 0.15, 0.15])
 
-# A state is (N, 5, 4): these five rows for each of the four quantities.
-VALUE, SPEED, VALUE_VARIANCE, COVARIANCE, SPEED_VARIANCE = range(5)
+# A state is (N, 7, 4): these rows for each of the four quantities. The last two are the noises' variances.
+VALUE, SPEED, VALUE_VARIANCE, COVARIANCE, SPEED_VARIANCE, NOISE, DRIFT = range(7)
+FIRST = np.zeros((7, 4))  # for an area of 1
+FIRST[[VALUE_VARIANCE, SPEED_VARIANCE, NOISE, DRIFT]] = MEASUREMENT, FIRST_SPEED, MEASUREMENT, SPEED_DRIFT
+FIRST **= 2
+NOISES = np.array([FIRST[NOISE:].ravel(), np.pad(FAST_DRIFT**2, (4, 0))])  # for the area, and for haste
+
+# A prediction is linear in the state. These are its matrices for each power of the time.
+POWERS = np.arange(4.0)
+STEP = np.zeros((4, 7, 7))
+STEP[0] = np.eye(7)
+STEP[1, VALUE, SPEED] = 1
+STEP[[1, 2, 3], VALUE_VARIANCE, [COVARIANCE, SPEED_VARIANCE, DRIFT]] = 2, 1, 1 / 3
+STEP[[1, 2], COVARIANCE, [SPEED_VARIANCE, DRIFT]] = 1, 1 / 2
+STEP[1, SPEED_VARIANCE, DRIFT] = 1
+
+FROM_CORNERS = np.kron([[0.5, -1], [0.5, 1]], np.eye(2))
+TO_CORNERS = np.kron([[1, 1], [-0.5, 0.5]], np.eye(2))
+LEAST = np.array([-np.inf, -np.inf, 1, 1])
 
 
 def measure(corners: Array) -> Array:
-    return np.hstack([boxes.centres(corners), boxes.sizes(corners)]).astype(float)
+    return np.asarray(np.maximum(corners.dot(FROM_CORNERS), LEAST))
 
 
 def corners_of(values: Array) -> Array:
-    return boxes.around(values[:, :2], np.maximum(values[:, 2:], 1))
+    return np.asarray(np.maximum(values, LEAST).dot(TO_CORNERS))
 
 
 def size_of(values: Array) -> Array:
@@ -39,62 +58,36 @@ def speed_of(state: Array) -> Array:
     return result
 
 
-def start(measured: Array) -> Array:
-    state, size = np.zeros((len(measured), 5, 4)), size_of(measured)
+def start(measured: Array, pace: Array) -> Array:
+    """`pace` is the mean square of the speeds in the scene, in sizes a second."""
+    first = FIRST.copy()
+    first[SPEED_VARIANCE] += pace
+    state: Array = np.multiply.outer(measured[:, 2] * measured[:, 3], first)
     state[:, VALUE] = measured
-    state[:, VALUE_VARIANCE] = (MEASUREMENT * size) ** 2
-    state[:, SPEED_VARIANCE] = (FIRST_SPEED * size) ** 2
     return state
 
 
-def predict(state: Array, seconds: float | Array) -> Array:
-    value, speed, variance, covariance, speed_variance = state.transpose(1, 0, 2)
-    drift, t = (SPEED_DRIFT * size_of(value)) ** 2, seconds
-    rows = (
-        value + speed * t,
-        speed,
-        variance + t * (2 * covariance + t * (speed_variance + t * drift / 3)),
-        covariance + t * (speed_variance + t * drift / 2),
-        speed_variance + t * drift,
-    )
-    return np.stack(rows, axis=1)
-
-
-def stopped(last: Array, predicted: Array) -> Array:
-    """The predicted states, had the objects stopped where they were last seen."""
-    state = predicted.copy()
-    state[:, VALUE], state[:, SPEED] = last[:, VALUE], 0
-    return state
+def predict(state: Array, seconds: Array) -> Array:
+    result: Array = (seconds[:, None] ** POWERS).dot(STEP.reshape(4, 49)).reshape(-1, 7, 7) @ state
+    return result
 
 
 def correct(state: Array, measured: Array, doubt: Array) -> Array:
     """`doubt` multiplies the variance of each measurement."""
-    value, speed, variance, covariance, speed_variance = state.transpose(1, 0, 2)
-    total = variance + (MEASUREMENT * size_of(value)) ** 2 * doubt[:, None]
-    gain, speed_gain, error = variance / total, covariance / total, measured - value
-    rows = (
-        value + gain * error,
-        speed + speed_gain * error,
-        (1 - gain) * variance,
-        (1 - gain) * covariance,
-        speed_variance - speed_gain * covariance,
-    )
-    return np.stack(rows, axis=1)
-
-
-def surprise(state: Array, measured: Array) -> Array:
-    """For each filter and measurement, the negative log-likelihood above that of a perfect match."""
-    noise = (MEASUREMENT * size_of(state[:, VALUE])) ** 2
-    total = state[:, VALUE_VARIANCE] + noise
-    errors = (measured - state[:, None, VALUE]) ** 2 / total[:, None]
-    result: Array = (TAILS + 1) / 2 * np.log1p(errors / TAILS).sum(2) + np.log(total / noise).sum(1)[
-        :, None
-    ] / 2
-    return result
+    rows = state.transpose(1, 2, 0).copy()
+    value, speed, variance, covariance, speed_variance, noise, _ = rows
+    spreads = rows[VALUE_VARIANCE:SPEED_VARIANCE]
+    gains = spreads / (variance + noise * doubt)
+    rows[:VALUE_VARIANCE] += gains * (measured.T - value)
+    speed_variance -= gains[1] * covariance
+    spreads -= gains * variance
+    area, squares = np.maximum(value[2] * value[3], 1.0), speed * speed
+    haste = np.maximum(squares[0] + squares[1] - WALK**2 * area, 0.0)
+    rows[NOISE:] = NOISES.T.dot(np.array([area, haste])).reshape(2, 4, -1)
+    return rows.transpose(2, 0, 1)
 
 
 def follow_camera(state: Array, camera: Array) -> Array:
-    scale = np.hypot(camera[0, 0], camera[1, 0])
-    moved: Array = state * np.array([scale, scale, scale**2, scale**2, scale**2])[:, None]
+    moved: Array = state * np.hypot(camera[0, 0], camera[1, 0]) ** np.array([1, 1, 2, 2, 2, 2, 2])[:, None]
     moved[:, VALUE, :2] = state[:, VALUE, :2] @ camera[:, :2].T + camera[:, 2]
     return moved

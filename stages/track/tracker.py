@@ -5,30 +5,44 @@ import numpy as np
 from framewire.core import boxes
 from framewire.core.arrays import Array
 from framewire.core.detections import Detections
-from framewire.stages.track import kalman
+from framewire.stages.track import kalman, pairs
+from framewire.stages.track.kalman import NOISE, SPEED, VALUE, VALUE_VARIANCE
 
-GATE = 10.0  # the most surprise of a match
-WEAK_COST = 2.0  # added surprise for each factor e that a score is below 1
-STOP_COST = 4.0  # added surprise of a sudden stop
-DOUBT = 4.0  # how much more a box that scores 0 is off than one that scores 1, in variance
-EVIDENCE = 1.6  # scores above the starting score must add up to this, in shares of what is left up to 1
+# A match costs its surprise: the negative log-likelihood above that of a perfect one.
+GATE = 9.5  # the most surprise of a match
+REACH = 8.0  # the most standard deviations between a prediction and its match
+TAILS = 4.0  # degrees of freedom: a partly hidden object's box is off by more than a Gaussian allows
+WEAK_COST = 2.8  # added surprise for each factor e that a score is below the detector's best
+STOP_COST = 4.0  # of a sudden stop
+LABEL_COST = 2.0  # of another label than the last
+HANDICAP = 3.5  # puts an unproven track later in the line, but does not narrow its gate
+# A box's variance is multiplied by these, so a weak or odd one moves its track little.
+DOUBT = 4.0  # at a score of 0
+USUAL_MISFIT, MISFIT_DOUBT = 2.0, 0.35  # for each unit of surprise above the usual
+
+EVIDENCE = 1.7  # what proves a track. A sighting gives 0 at the starting score, and 1 at the detector's best
+GLANCE = 0.1  # seconds: sightings that are closer repeat each other's mistakes, and count for less
+# The scores of a detector that gives no low ones crowd at the top, so evidence is raised to a power.
+USUAL_FLOOR, FLOOR_POWER = 0.15, 6.0
 NO_TIME = 4.0  # evidence counts this many times at a scene's start and end, where no more can come
-INSIDE = 0.8  # a box this far inside a better one is taken for a part of that object
-LABEL_COST = 2.0  # added surprise of another label
-TWIN = 0.65  # with this IoU, boxes of different labels are one object
 UNPROVEN_MEMORY = 0.3  # seconds
+
+INSIDE = 0.8  # a box this far inside a better one of its label is a part of that object
+TWIN = 0.65  # with this IoU, boxes of different labels are one object
+PERSON_TWIN = 0.85  # people overlap what they ride, sit on and carry
 
 TRACK = np.dtype(
     [
         ("key", int),  # unique, and rising along the table
-        ("state", float, (5, 4)),
-        ("label", object),
+        ("state", float, (7, 4)),
+        ("label", int),  # of the last sighting
         ("evidence", float),
         ("hits", int),
         ("seen", float),  # when it was last detected
         ("missed", float),  # when it was first looked for in vain after that, or infinity
     ]
 )
+HALVES = np.full(4, 0.5)
 
 
 class Tracker:
@@ -36,79 +50,123 @@ class Tracker:
 
     def __init__(self, start_score: float, memory: float):
         self.tracks: Array = np.zeros(0, TRACK)
+        self.lost = self._none = self.tracks  # those that the last update gave up
         self._start_score, self._memory = start_score, memory
-        self._keys, self._is_first_look = 0, True
+        self._keys, self._time = 0, -np.inf
+        self._codes = {"person": 0}
+        self._floor, self._best = 0.5, start_score + 0.1  # the range of the detector's scores so far
+        self._pace = np.zeros(4)
 
     def follow_camera(self, camera: Array) -> None:
         self.tracks["state"] = kalman.follow_camera(self.tracks["state"], camera)
 
     def predicted(self, time: float) -> Array:
         """Each track's state. One that nobody has looked for lately is where the picture is still."""
-        elapsed = time - self.tracks["seen"]
-        elapsed = np.where(np.isinf(self.tracks["missed"]), np.minimum(elapsed, self._memory), elapsed)
-        return kalman.predict(self.tracks["state"], elapsed[:, None])
+        return kalman.predict(self.tracks["state"], np.minimum(time - self.tracks["seen"], self._memory))
 
     def update(self, time: float, found: Detections, regions: Array | None) -> Array:
         """Returns each detection's track key, or -1."""
         tracks, states, measured = self.tracks, self.predicted(time), kalman.measure(found.boxes)
-        scores = np.clip(found.scores, 1e-3, 1)
-        stopped = kalman.stopped(tracks["state"], states)
-        if_moving, if_stopped = (
-            kalman.surprise(states, measured),
-            kalman.surprise(stopped, measured) + STOP_COST,
-        )
-        cost = np.minimum(if_moving, if_stopped) - WEAK_COST * np.log(scores)
-        cost += LABEL_COST * (tracks["label"][:, None] != found.labels)
-        rows, columns = _match(cost, np.where(tracks["evidence"] >= EVIDENCE, 0, 2.0))
-        gains = (scores - self._start_score) / (1 - self._start_score)
+        labels, scores, gains = self._weigh(time, found)
+        missed, evidence = tracks["missed"], tracks["evidence"]
+        np.minimum(missed, time, out=missed, where=regions is None or _was_examined(states, regions))
 
-        looked_for = _was_examined(kalman.corners_of(states[:, kalman.VALUE]), regions)
-        tracks["missed"][looked_for] = np.minimum(tracks["missed"][looked_for], time)
-        doubt = 1 + (DOUBT - 1) * (1 - scores[columns])
-        has_stopped = (if_stopped < if_moving)[rows, columns, None, None]
-        tracks["state"][rows] = kalman.correct(
-            np.where(has_stopped, stopped[rows], states[rows]), measured[columns], doubt
-        )
-        tracks["evidence"][rows] += np.maximum(gains[columns], 0)
+        rows, columns, misfit = self._match(states, measured, scores, labels)
+        doubt = np.maximum(misfit * MISFIT_DOUBT + (1 - USUAL_MISFIT * MISFIT_DOUBT), 1.0)
+        doubt *= DOUBT - (DOUBT - 1) * scores[columns]
+        tracks["state"][rows] = kalman.correct(states.take(rows, 0), measured.take(columns, 0), doubt)
+        evidence[rows] += gains[columns]
         tracks["hits"][rows] += 1
-        tracks["seen"][rows], tracks["missed"][rows] = time, np.inf
-        keys = np.full(len(found), -1)
+        tracks["seen"][rows], missed[rows], tracks["label"][rows] = time, np.inf, labels[columns]
+        keys = np.full(len(scores), -1)
         keys[columns] = tracks["key"][rows]
 
-        is_same = np.where(
-            found.labels[:, None] == found.labels,
-            boxes.covered(found.boxes, found.boxes) > INSIDE,
-            boxes.iou(found.boxes, found.boxes) > TWIN,
-        )
-        is_part = (is_same & (scores > scores[:, None])).any(1)
-        fresh = np.flatnonzero((keys < 0) & (gains >= 0) & ~is_part)
-        born = np.zeros(len(fresh), TRACK)
-        keys[fresh] = born["key"] = self._keys + np.arange(len(fresh))
-        self._keys += len(fresh)
-        if self._is_first_look:
-            gains, self._is_first_look = gains * NO_TIME, False
-        born["state"], born["label"] = kalman.start(measured[fresh]), found.labels[fresh]
-        born["evidence"], born["hits"], born["seen"], born["missed"] = gains[fresh], 1, time, np.inf
-
-        memory = np.where(tracks["evidence"] >= EVIDENCE, self._memory, UNPROVEN_MEMORY)
-        self.tracks = np.concatenate([tracks[time - tracks["missed"] <= memory], born])
+        is_kept = missed >= np.where(evidence >= EVIDENCE, time - self._memory, time - UNPROVEN_MEMORY)
+        self.lost = self._none
+        if np.count_nonzero(is_kept) < len(tracks):
+            self.tracks, self.lost = tracks.compress(is_kept), tracks.compress(~is_kept)
+        fresh = ((keys < 0) & (scores >= self._start_score)).nonzero()[0]
+        if len(fresh) and len(fresh := fresh[~_repeats(fresh, found, labels, of_own_label=True)]):
+            keys[fresh] = self._start(time, measured[fresh], labels[fresh], gains[fresh])
+        self._time = time
         return keys
 
+    def end(self) -> None:
+        self.tracks["evidence"][np.isinf(self.tracks["missed"])] *= NO_TIME
 
-def _match(cost: Array, handicap: Array) -> tuple[Array, Array]:
-    """Cheapest pairs first. A track's handicap puts it later in the line but does not narrow its gate."""
-    rows, columns = np.nonzero(cost < GATE)
-    order = np.argsort(cost[rows, columns] + handicap[rows], kind="stable")
-    pairs: dict[int, int] = {}
-    taken = set()
-    for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
-        if row not in pairs and column not in taken:
-            pairs[row] = column
-            taken.add(column)
-    return np.array(list(pairs), int), np.array(list(pairs.values()), int)
+    def _weigh(self, time: float, found: Detections) -> tuple[Array, Array, Array]:
+        """Each detection's label as a number, its score, and the evidence that it gives."""
+        codes = [self._codes.setdefault(label, len(self._codes)) for label in found.labels.tolist()]
+        labels, scores = np.array(codes, int), np.minimum(np.maximum(found.scores, 1e-3, dtype=float), 1.0)
+        listed = scores.tolist()
+        self._floor, self._best = min([self._floor, *listed]), max([self._best, *listed])
+        if len(set(codes)) > 1:
+            scores[_repeats(np.arange(len(found)), found, labels, of_own_label=False)] = 1e-30
+        worth = NO_TIME if self._time == -np.inf else min((time - self._time) / GLANCE, 1)
+        shares = np.maximum((scores - self._start_score) / (self._best - self._start_score), 0.0)
+        return labels, scores, worth * shares ** (1 + FLOOR_POWER * max(self._floor - USUAL_FLOOR, 0))
+
+    def _match(
+        self, states: Array, measured: Array, scores: Array, labels: Array
+    ) -> tuple[Array, Array, Array]:
+        """Tracks, their detections and the misfits. One that has stopped dead has its state put back."""
+        tracks, noise = self.tracks, states[:, NOISE].copy()
+        places = np.array([states[:, VALUE], tracks["state"][:, VALUE]])  # if it moved on, and if it stopped
+        variance = states[:, VALUE_VARIANCE] + noise
+        reach = REACH * np.sqrt(variance) + np.abs(places[0] - places[1])
+        rows, columns = pairs.within(places[0, :, :2], reach[:, :2], measured[:, :2])
+        errors = places.take(rows, 1) - measured.take(columns, 0)
+        misfits = np.log1p(errors * errors / (TAILS * variance).take(rows, 0)) @ ((TAILS + 1) * HALVES)
+        misfit = np.minimum(misfits[0], misfits[1] + STOP_COST)
+        costs = misfit + np.log(variance / noise).dot(HALVES)[rows]
+        costs += (WEAK_COST * np.log(self._best / scores))[columns]
+        costs[tracks["label"][rows] != labels[columns]] += LABEL_COST
+        handicaps = np.where(tracks["evidence"] < EVIDENCE, HANDICAP, 0.0)
+        chosen = pairs.cheapest(rows, columns, costs + handicaps[rows], costs < GATE)
+        rows = rows[chosen]
+        if len(halted := rows[(misfit < misfits[0])[chosen]]):
+            states[halted, VALUE], states[halted, SPEED] = places[1, halted], 0
+        return rows, columns[chosen], misfit[chosen]
+
+    def _start(self, time: float, measured: Array, labels: Array, evidence: Array) -> Array:
+        """New tracks' keys. They are expected to be about as fast as those before them."""
+        sure = self.tracks["state"][(self.tracks["evidence"] >= EVIDENCE) & (self.tracks["seen"] == time)]
+        if len(sure):
+            paces = sure[:, SPEED] ** 2 * (kalman.FIRST[NOISE] / sure[:, NOISE])
+            self._pace += 0.2 * (paces.sum(0) / len(sure) - self._pace)
+        born = np.zeros(len(measured), TRACK)
+        born["key"], self._keys = self._keys + np.arange(len(born)), self._keys + len(born)
+        born["state"], born["label"], born["evidence"] = kalman.start(measured, self._pace), labels, evidence
+        born["hits"], born["seen"], born["missed"] = 1, time, np.inf
+        self.tracks = joined([self.tracks, born])
+        return born["key"]
 
 
-def _was_examined(corners: Array, regions: Array | None) -> Array:
-    if regions is None:
-        return np.ones(len(corners), bool)
-    return np.asarray((boxes.covered(corners, regions[:, :4]) > 0.5).any(1))
+def joined(tables: list[Array]) -> Array:
+    """As `np.concatenate`, which is slow to compare the tables' types."""
+    return np.frombuffer(bytearray().join(table.view(np.uint8).data for table in tables), TRACK)
+
+
+def _repeats(asked: Array, found: Detections, labels: Array, of_own_label: bool) -> Array:
+    """Whether each asked detection is a part of a better one of its label, or the twin of one of another."""
+    values = kalman.measure(found.boxes)
+    better, places = pairs.within(values[:, :2], values[:, 2:] / 2, values[asked, :2])
+    own, scores = asked[places], found.scores
+    kept = (scores[better] > scores[own]) | (scores[better] == scores[own]) & (better < own)
+    kept &= (labels[better] == labels[own]) == of_own_label
+    result = np.zeros(len(asked), bool)
+    if kept.any():
+        own, better = own[kept], better[kept]
+        a, b = found.boxes[own], found.boxes[better]
+        shared = (np.minimum(a[:, 2:], b[:, 2:]) - np.maximum(a[:, :2], b[:, :2])).prod(1)
+        if of_own_label:
+            least = INSIDE * boxes.areas(a)
+        else:
+            overlap = np.where(labels[own] * labels[better], TWIN, PERSON_TWIN)
+            least = overlap * (boxes.areas(a) + boxes.areas(b) - shared)
+        result[places[kept][shared > least]] = True
+    return result
+
+
+def _was_examined(states: Array, regions: Array) -> Array:
+    return np.asarray((boxes.covered(kalman.corners_of(states[:, VALUE]), regions[:, :4]) > 0.5).any(1))

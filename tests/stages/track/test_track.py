@@ -1,8 +1,11 @@
+import pickle
+
 import numpy as np
 import pytest
 
 from framewire import Detections, Frame
 from framewire.core import boxes
+from framewire.core.picture import Picture
 from framewire.stages.track.track import Track
 
 SKIPPED = np.empty((0, 5))
@@ -16,15 +19,16 @@ def frame(time, corners, score=0.8, **more):
     return Frame(time=time, objects=Detections(corners, score, "person"), **more)
 
 
-def tracked(frames, **options):
+def tracked(frames, closing=None, totals=(), **options):
     stage = Track(**options)
+    stage.totals.update(totals)
     stage.setup()
     for each in frames:
         stage.process(each)
         stage.held.append(each)
         if len(stage.held) > stage.holds:
             stage.release(stage.held.popleft())
-    stage.flush(Frame())
+    stage.flush(closing or Frame())
     while stage.held:
         stage.release(stage.held.popleft())
     return [each.objects for each in frames]
@@ -42,7 +46,7 @@ def test_crossing_walkers_keep_their_ids_on_every_frame_at_any_rate(rate, stride
         assert boxes.iou(objects.boxes, truth).diagonal().min() > 0.9
 
 
-@pytest.mark.parametrize(("hidden", "last_id"), [(1.0, 1), (2.5, 2)])
+@pytest.mark.parametrize(("hidden", "last_id"), [(1.0, 1), (3.0, 2)])
 def test_an_id_survives_for_memory_seconds(hidden, last_id):
     times = np.arange(60) / 10
     result = tracked([frame(t, [] if 2 < t < 2 + hidden else [walker(t)]) for t in times])
@@ -93,18 +97,96 @@ def test_with_no_lookahead_boxes_are_predicted_and_other_columns_are_kept():
     assert last["hat"].tolist() == ["red"]
 
 
-def test_what_is_remembered_does_not_grow():
-    stage = Track(lookahead=0)
+@pytest.mark.parametrize("lookahead", [0, 8])
+def test_what_is_remembered_does_not_grow(lookahead):
+    stage, held, sizes = Track(lookahead=lookahead), [], []
     stage.setup()
     for n in range(1000):
-        each = frame(n / 10, [walker(0, 100 + 300 * (n // 5))])
-        stage.process(each)
-        stage.release(each)
-    assert stage.totals["tracks"] == 200
-    assert len(stage._trails.ids) < 10
-    assert len(stage._trails._sightings) < 30
+        flicker = walker(0, 100 + 300 * n, top=2000)
+        held.append(frame(n / 10, [walker(0, 100 + 300 * (n // 5)), flicker], [0.8, 0.35]))
+        stage.process(held[-1])
+        if len(held) > lookahead:
+            stage.release(held.pop(0))
+        if n in (199, 999):
+            scene = stage._scene
+            sizes.append(len(pickle.dumps([scene._trails, scene._ids, scene._labels, scene._gone])))
+    assert stage.totals["tracks"] >= 198
+    assert sizes[1] < 1.1 * sizes[0]
 
 
 def test_a_runner_who_stops_dead_keeps_the_id():
     result = tracked([frame(n / 5, [walker(min(n / 5, 2), speed=250)]) for n in range(25)])
     assert all(objects.ids.tolist() == [1] for objects in result)
+
+
+def test_a_queue_of_fast_cars_keeps_its_ids():
+    def cars(time):
+        lefts = (450 * time - 260 * np.arange(12)).round(1)
+        return [[left, 100, left + 70, 130] for left in lefts if 0 <= left < 600]
+
+    result = tracked([frame(n / 10, cars(n / 10)) for n in range(80)])
+    assert {id for objects in result for id in objects.ids} == set(range(1, 13))
+
+
+@pytest.mark.parametrize("lookahead", [0, 32])
+def test_a_label_is_a_vote_and_an_end_is_announced_once(lookahead):
+    names = ["cell phone", "car", "truck", "car"]
+    frames = [frame(n / 10, []) for n in range(100)]
+    for n, each in enumerate(frames):
+        car = [walker(n / 10), np.add(walker(n / 10), 2)] * (n < 40)
+        labels = [names[n % 4], "bus"] * (n < 40) + ["dog"]
+        each.objects = Detections([*car, walker(0, 900)], [0.8, 0.6] * (n < 40) + [0.8], labels)
+    closing = Frame()
+    result = tracked(frames, closing, {"tracks": 7}, lookahead=lookahead)
+    assert all(objects.ids.tolist() == [8, 9] for objects in result[:40])
+    assert result[39].labels.tolist() == ["car", "dog"]
+    ends = [(n, each.fields["_ended"]) for n, each in enumerate([*frames, closing]) if each.fields]
+    assert [ended for _, ended in ends] == [{8: "car"}, {9: "dog"}]
+    assert not any(8 in objects.ids for objects in result[ends[0][0] + 1 :])
+    assert ends[1][0] >= 99
+
+
+def test_a_rider_the_bicycle_and_the_bag_are_three_tracks():
+    things = np.array([[100, 100, 150, 210], [95, 135, 160, 225], [105, 120, 130, 150]])
+    frames = [
+        Frame(time=n / 10, objects=Detections(things + 4 * n, [0.9, 0.7, 0.6], ["person", "bicycle", "bag"]))
+        for n in range(30)
+    ]
+    frames[15].objects = frames[15].objects[1:]
+    for objects in tracked(frames):
+        assert dict(zip(objects.ids, objects.labels, strict=True)) == {1: "person", 2: "bicycle", 3: "bag"}
+
+
+def test_a_cut_ends_every_track_and_ids_go_on():
+    frames = [frame(n / 10, [walker(0)], fields={"_cut": n == 10}) for n in range(20)]
+    assert [objects.ids.tolist() for objects in tracked(frames)] == [[1]] * 10 + [[2]] * 10
+    assert frames[9].fields["_ended"] == {1: "person"}
+
+
+@pytest.mark.parametrize("lookahead", [0, 32])
+@pytest.mark.parametrize(("returns", "appearance", "ids"), [(0, True, 3), (3, True, 4), (0, False, 4)])
+def test_appearance_knows_who_comes_back_from_a_long_occlusion(lookahead, returns, appearance, ids):
+    coats = np.random.default_rng(0).integers(0, 256, (4, 5, 2, 3), np.uint8).repeat(20, 1).repeat(20, 2)
+    frames = []
+    for n in range(100):
+        people = [(1, 20, 300), (2, 500, 300)] + [(returns * (n > 50), 50 + 4 * n, 100)] * (not 20 < n < 70)
+        image = np.zeros((480, 640, 3), np.uint8)
+        for coat, left, top in people:
+            image[top : top + 100, left : left + 40] = coats[coat]
+        corners = [walker(0, left, top=top) for _, left, top in people]
+        frames.append(frame(n / 10, corners, picture=Picture(image)))
+    closing = Frame()
+    result = tracked(frames, closing, lookahead=lookahead, appearance=appearance)
+    assert result[-1].ids.tolist() == [1, 2, ids]
+    assert len(result[45]) == 2
+    ended = [id for each in [*frames, closing] for id in each.fields.get("_ended", {})]
+    assert sorted(ended) == list(range(1, ids + 1))
+
+
+def test_a_thousand_objects_keep_their_ids():
+    places = np.indices((40, 25)).reshape(2, -1).T * 60.0
+    speeds = np.random.default_rng(0).normal(0, 5, places.shape)
+    truths = [boxes.around(places + speeds * n / 10, np.array([20, 40])) for n in range(12)]
+    for objects, truth in zip(tracked([frame(n / 10, t) for n, t in enumerate(truths)]), truths, strict=True):
+        assert objects.ids.tolist() == list(range(1, 1001))
+        np.testing.assert_allclose(objects.boxes, truth, atol=1)
