@@ -18,7 +18,7 @@ MAPPING = {"type": ["object", "null"]}
 
 def graph_schema(stages: dict[str, type[Stage]]) -> Schema:
     """`stages` are by their `type`. Others may have any options."""
-    wiring = {"node": {"type": "string"}} | _Wiring.model_json_schema()["properties"]
+    wiring = _Wiring.model_json_schema()["properties"]
     runtime = {
         key: _lenient(each) | {"description": RUNTIME_HELP.get(key, "")} for key, each in wiring.items()
     }

@@ -56,6 +56,8 @@ def new_graph(name: Path, like: str, schema: str) -> str:
     shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.yaml"))}
     if not (model := shipped.get(like.removesuffix(".yaml"))):
         raise InputError(f"There is no shipped graph {like!r}. Give --from one of {', '.join(shipped)}.")
+    if name.name in ("", ".."):
+        raise InputError(f"{name} is a folder. Give the graph's name too, as in {name / 'gate'}.")
     path = name if name.suffix in (".yaml", ".yml") else Path(f"{name}.yaml")
     # In a user's file a named model is their choice, and would lose its fallback.
     text = model.read_text("utf-8").replace(f"model: {DEFAULT_MODEL}, ", "")

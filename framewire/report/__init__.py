@@ -7,7 +7,7 @@ from typing import Any
 
 from framewire.core.errors import InputError
 from framewire.core.files import write_atomically
-from framewire.pipeline.summary import FILE, FORMAT
+from framewire.pipeline.folder import FILE, FORMAT
 from framewire.report.figures import Figures, saved
 from framewire.report.logs import Record
 from framewire.report.markup import STYLE, Html, duration, section, table, tag, words
@@ -61,7 +61,7 @@ def _notes(summary: Record) -> list[Html | None]:
     """The first two stand above the figures, and the rest are folded away."""
     texts = list(filter(None, [summary.get("error"), *summary.get("notices", ())]))
     notes = [tag("p.note", text) for text in texts[:MOST_NOTES]]
-    label = tag("summary", f"{len(texts) - 2:,} more notices. {FILE} has them all.")
+    label = tag("summary", f"More notices: {len(texts) - 2:,}")
     return [*notes[:2], tag("details", label, notes[2:]) if notes[2:] else None]
 
 

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from framewire.report.logs import Log, Record, parsed
-from framewire.stages.sinks.snapshots import FORMAT
+from framewire.stages.sinks.snapshots import FOLDER, FORMAT
 
 MOST_BARS, MOST_KINDS, MOST_VALUES, MOST_LONGEST, MOST_TROUBLES = 60, 30, 40, 5, 50
 BAR_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400)
 LINE_COST = 800  # reading a line takes as long as parsing this many more bytes
+MOST_BYTES = 8e6  # of one stream's frames
 CELL = 4  # pixels
 TROUBLES = ("outage", "recovered", "restart")
 PLACE = ("stream", "frame", "time", "wall_time", "objects")
@@ -98,8 +99,8 @@ class Figures:
 
     def look_closer(self, budget: float) -> None:
         """Read the pictures, and about `budget` bytes of frames."""
-        folder = min(self.folder.glob("snapshots*/"), default=self.folder / "snapshots")
-        pictures = [each for path in sorted(folder.glob("*.json")) if (each := saved(path, FORMAT))]
+        paths = sorted((self.folder / FOLDER).glob("*.json"))
+        pictures = [each for path in paths if (each := saved(path, FORMAT))]
         self.thumbnails = [each for each in pictures if each["event"]]
         self.scenes = [each for each in pictures if not each["event"]]
         self.weights: Counter[int] = Counter()  # the frames that each bar stands for
@@ -109,7 +110,7 @@ class Figures:
         self.columns: dict[str, Counter[Any]] = defaultdict(Counter)
         first, last = [record["frame"] for record in self._ends] or [0, 0]
         self.recorded = last - first + 1
-        budget = min(max(budget, self._frames.size / 200), 20e6)
+        budget = min(max(budget, self._frames.size / 200), MOST_BYTES)
         cost = LINE_COST + self._frames.size / self.recorded
         self.step = math.ceil(self.recorded / max(budget / cost, MOST_BARS + 2))
         before = first - 1

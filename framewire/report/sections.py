@@ -26,7 +26,11 @@ PLUMBING = ({"engine"}, {"segments"}, {"unsent"}, {"events", "waiting"}, {"outag
 def totals_of(summary: Record) -> dict[tuple[str, ...], Any]:
     """Every total by its path, the last stage's first: a graph ends with what it is for."""
     stages = {name: summary.get(name, {}) for name in reversed(summary["timings"]["stages"])}
-    return {path: value for path, value in flat(stages) if path[1] != "survey"}
+    return {
+        path: value
+        for path, value in flat(stages)
+        if path[1] != "survey" and path[1][:1] != "_" and value != []
+    }
 
 
 def findings(summary: Record) -> dict[tuple[str, ...], Any]:
@@ -36,7 +40,7 @@ def findings(summary: Record) -> dict[tuple[str, ...], Any]:
         (path, value)
         for path, value in totals_of(summary).items()
         if (is_number(value) or (isinstance(value, str) and 0 < len(value) < 20))
-        and not path[1].startswith(("frames", "method", "_"))
+        and not path[1].startswith(("frames", "method"))
         and not any(keys <= summary[path[0]].keys() for keys in PLUMBING)
     ]
     return dict(sorted(chosen, key=lambda item: (stages.index(item[0][0]), len(item[0]))))
@@ -82,7 +86,8 @@ def _charts(stream: Figures) -> list[Any]:
     timeline, charts = stream.timeline, []
     each = f"{timeline.width} images" if timeline.clock == "frame" else duration(timeline.width)
     watched = dict.fromkeys(stream.weights, (0.0, 0.0))
-    for (_, type), kind in sorted(stream.kinds.items(), key=lambda item: -item[1].bars.total())[:MOST_CHARTS]:
+    kinds = [(type, kind) for (_, type), kind in stream.kinds.items() if type not in TROUBLES]
+    for type, kind in sorted(kinds, key=lambda item: -item[1].bars.total())[:MOST_CHARTS]:
         bars = watched | {at: (count, count) for at, count in kind.bars.items()}
         charts.append(
             drawings.chart(words(type), f"events per {each.replace('1 images', 'image')}", timeline, bars)
@@ -213,7 +218,7 @@ def losses(summary: Record) -> Counter[str]:
         "seconds with no picture": source.get("outage_seconds", 0),
         "restarts of stages": sum(stage.get("restarts", 0) for stage in stages.values()),
         "frames skipped to keep up": summary["dropped"],
-        "frames lost in restarts": summary.get("lost", 0),
+        "frames lost in faults": summary.get("lost", 0),
     }
     figures |= {words(*path): value for path, value in totals.items() if path[1].startswith("unrecorded_")}
     return +Counter({name: value for name, value in figures.items() if is_number(value)})

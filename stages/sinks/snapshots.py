@@ -20,7 +20,7 @@ from framewire.pipeline.frame import Frame
 from framewire.pipeline.stage import Stream
 from framewire.stages.sinks.plain import plain
 
-FORMAT = 1
+FOLDER, FORMAT = "snapshots", 1
 PER_TYPE, MOST_TYPES = 6, 16
 SCENE_SIDE, THUMBNAIL_SIDE = 960, 480  # pixels
 COPY_EVERY, COPIES = 0.5, 4  # seconds, and how many: an episode is reported a moment after its end
@@ -32,8 +32,8 @@ MOST_MARKS = 200
 class Snapshots:
     """Never raises for a failed write: a report with fewer pictures is no reason to stop a run."""
 
-    def __init__(self, stream: Stream, folder: str = "snapshots"):
-        self._stream, self._folder = stream, stream.folder / folder
+    def __init__(self, stream: Stream):
+        self._stream, self._folder = stream, stream.folder / FOLDER
         self._recent: deque[Frame] = deque(maxlen=COPIES)
         self._copy_at = self._scene_at = 0.0
         self._kept: dict[str, list[int]] = {}  # frame numbers, by a hash of the event's type

@@ -124,13 +124,15 @@ def test_a_new_stage_passes_its_test_and_runs(tmp_path):
 
 def test_a_new_graph_is_valid_and_nothing_is_overwritten(tmp_path):
     assert framewire("new", "graph", "site/gate", "--from", "distancing", cwd=tmp_path).returncode == 0
-    assert load_graph(tmp_path / "site/gate.yaml").streams == load_graph("distancing").streams
+    [options] = load_graph(tmp_path / "site/gate.yaml").streams.values()
+    assert "distancing" in options and "model" not in options["infer"]  # so it keeps its fallback
     (tmp_path / "site/test_crowd.py").write_text("mine")
     before = {path: path.read_bytes() for path in tmp_path.glob("site/*")}
     assert len(before) == 3
     for attempt, message in (
         (lambda: new_graph(tmp_path / "site/gate.yaml", "detect", ""), "already exists"),
         (lambda: new_graph(tmp_path / "site/yard", "detcet", ""), "one of .*detect"),
+        (lambda: new_graph(tmp_path / "site/..", "detect", ""), "is a folder"),
         (lambda: new_stage(tmp_path / "site/crowd"), "already exists"),
         (lambda: new_stage(tmp_path / "site/queue"), "already uses"),
         (lambda: new_stage(tmp_path / "site/2d"), "cannot name"),
