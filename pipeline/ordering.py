@@ -34,10 +34,10 @@ class Gather:
             return
         del self._arrived[message.sequence]
         whole = self._join(parts) if self._inputs > 1 else message
-        if not self._ordered:
-            self.ready.append(whole)
-            return
         self._complete[whole.sequence] = whole
         while self._next in self._complete:
             self.ready.append(self._complete.pop(self._next))
             self._next += 1
+        if self._next and not self._ordered:  # even so, nothing overtakes the epoch's beginning
+            self.ready.extend(self._complete.values())
+            self._complete.clear()

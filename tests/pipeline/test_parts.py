@@ -50,7 +50,7 @@ def test_any_interleaving_of_replicas_and_inputs_comes_out_once_and_in_order(rep
 
     assert [message.sequence for message in ordered.ready] == list(range(len(kinds)))
     assert sorted(message.sequence for message in unordered.ready) == list(range(len(kinds)))
-    assert unordered.ready[-1].kind == Kind.END
+    assert (unordered.ready[0].kind, unordered.ready[-1].kind) == (Kind.OPEN, Kind.END)
     assert {message.epoch for message in (*ordered.ready, *unordered.ready)} == {1}
 
 
