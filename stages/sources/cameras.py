@@ -53,16 +53,15 @@ class NetworkCamera(Connection):
     def packets(self, container: InputContainer, stream: VideoStream) -> Iterator[Packet]:
         if self._is_hls:
             self.most_behind = LONGEST_SEGMENT
-        seen, last = False, time.monotonic()
+        # The playlist of a camera that has stopped still offers its last segment.
+        seen, in_first_segment, last = False, True, time.monotonic()
         for packet in container.demux(stream):
             before, last = last, time.monotonic()
-            if last - before > BETWEEN_SEGMENTS:
-                self._remote.played.clear()
-            # The playlist of a camera that has stopped still offers its last segment.
+            in_first_segment = in_first_segment and last - before < BETWEEN_SEGMENTS
             if self._is_hls and packet.is_keyframe:
                 key = packet.pts, hash(bytes(packet))
-                if not (seen := key in self._remote.played):
-                    self._remote.played.append(key)
+                seen = in_first_segment and key in self._remote.played
+                self._remote.played.append(key)
             if not seen:
                 yield packet
 

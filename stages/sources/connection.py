@@ -4,6 +4,7 @@ A thread of its own takes packets as they come, so none waits in a socket or a d
 be known. If decoding falls behind, it goes on from the next key frame that arrives.
 """
 
+import math
 import threading
 import time
 from abc import abstractmethod
@@ -81,10 +82,8 @@ class Connection(Feed):
                 threading.Thread(target=self._receive, args=(attempt == 0,), daemon=True).start()
                 if self._changed.wait_for(lambda: self._stream or self._end, TRY_AGAIN_AFTER):
                     break
-            if (
-                not self._changed.wait_for(lambda: self._stream or self._end, self.patience)
-                or not self._stream
-            ):
+            self._changed.wait_for(lambda: self._stream or self._end, self.patience)
+            if not self._stream:
                 raise self._end or Outage("The camera does not answer.")
             # The header's rate is often missing or made up.
             self._changed.wait_for(lambda: len(self._stamps) > 1 or self._end, self.patience)
@@ -175,7 +174,7 @@ class Connection(Feed):
                     check_size("The camera's picture", frame.width, frame.height)
                     self.aspect = float(decoder.sample_aspect_ratio or 1)
                     shown_at, inside = at, max(inside - 1, 0)
-                    stamp = (frame.pts or 0) * tick if self._has_clock else at
+                    stamp = (math.nan if frame.pts is None else frame.pts * tick) if self._has_clock else at
                     yield Decoded(frame, stamp, 1 / self.rate)
         finally:
             self._drop(inside)

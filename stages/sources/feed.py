@@ -31,7 +31,7 @@ class Feed(ABC):
 
     @abstractmethod
     def frames(self) -> Generator[Decoded, None, None]:
-        """Returns only at a proper end. The times may start anywhere, and jump."""
+        """Returns only at a proper end. The times may start anywhere, jump, and be NaN if unknown."""
 
     def close(self) -> None:
         """From any thread, and at once: makes `frames` end soon."""

@@ -1,5 +1,7 @@
 """A camera for as long as the run lasts: its newest frame, one rising clock, and reconnection."""
 
+import gc
+import math
 import threading
 import time
 from collections import deque
@@ -94,9 +96,12 @@ class Live:
 
     def _run(self) -> None:
         try:
+            collected_at = self._time
             while not self._closed.wait(self._try_feed()):
                 with self._lock:
                     self._dropped, self._feed = self._dropped + self._feed.dropped, self._connect()
+                if collected_at != (collected_at := self._time):
+                    gc.collect()  # cycles hold the old decoder, whose size Python cannot see
         except BaseException as end:
             self._end = end
             self._wake()
@@ -124,7 +129,7 @@ class Live:
         raise StopIteration
 
     def _follow(self, feed: Feed) -> None:
-        stamp, size = 0.0, None
+        stamp, size = math.nan, None
         with closing(feed.frames()) as frames:
             for count, decoded in enumerate(frames):
                 now = time.monotonic()
@@ -138,9 +143,9 @@ class Live:
                         self._count_outage(now)
                         self._news.append(("recovered", round(passed, 3)))
                         self._counted_to, self._login_retry = None, 0.0
-                    elif count and not -CLOCK_BACK < step < passed + CLOCK_AHEAD:
+                    elif step < -CLOCK_BACK or step > passed + CLOCK_AHEAD:
                         self._news.append(("clock reset", None))
-                    if not (count and 0 < step < passed + CLOCK_AHEAD):
+                    if not 0 < step <= passed + CLOCK_AHEAD:  # also where a stamp is missing
                         step = passed
                     self._time, self._seen_at = max(self._time, 0) + max(step, 1e-3), now
                     self._replace((decoded._replace(time=self._time), time.time(), upright))

@@ -43,7 +43,7 @@ class Remote:
         # "a%41" may be encoded or not, and only the camera knows.
         self._readings = deque(dict.fromkeys([self._url.full, split_url(text, decode=False).full]))
         self.name = without_passwords(self._url.address)
-        self.played: deque[object] = deque(maxlen=64)  # the last HLS segment's key frames, on any connection
+        self.played: deque[object] = deque(maxlen=64)  # HLS key frames, over all connections
 
     @property
     def title(self) -> str:

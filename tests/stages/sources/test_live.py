@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 from framewire.core.errors import InputError
-from framewire.stages.sources import connection, live
+from framewire.stages.sources import cameras, connection, live
 from framewire.stages.sources.capture import Capture
 from tests.cameras import ENCODE, MediaServer, Publisher, certificate, free_ports
 from tests.stages.media import Viewer, capture, difference, make_clip, shown
@@ -78,7 +78,8 @@ def test_a_file_stands_in_for_a_camera(tmp_path):
 
 
 @pytest.mark.parametrize("protocol", ["rtsp", "rtmp"])
-def test_a_camera_is_down_at_first_then_stalls_then_changes_size(tmp_path, clip, protocol):
+def test_a_camera_is_down_at_first_then_stalls_then_changes_size(tmp_path, clip, protocol, monkeypatch):
+    monkeypatch.setattr(live, "STALL", 1)
     large = make_clip(tmp_path / "large.mp4", f"{ENCODE} -r 10", size="160x120")
     server = MediaServer(tmp_path, protocol)
     with Viewer(server.url(protocol)) as viewer:
@@ -148,11 +149,19 @@ def test_hls_plays_smoothly_and_a_stopped_playlist_is_not_played_again(tmp_path,
     assert_whole(frames, clip)
 
     monkeypatch.setattr(live, "STALL", 0.2)
-    make_clip(tmp_path / "a.m3u8", f"{ENCODE} -hls_time 0.4 -hls_flags omit_endlist")
-    with web(tmp_path) as address, Viewer(f"{address}/a.m3u8") as viewer:
+    monkeypatch.setattr(cameras, "BETWEEN_SEGMENTS", 60)
+    make_clip(tmp_path / "a.m3u8", f"{ENCODE} -hls_time 0.8 -hls_flags omit_endlist", seconds=1.6)
+    paths = []
+
+    def answer(request):
+        paths.append(request.path)
+        SimpleHTTPRequestHandler.do_GET(request)
+
+    with web(tmp_path, answer) as address, Viewer(f"{address}/a.m3u8") as viewer:
         viewer.until("outage")
-        wait_for(lambda: viewer.stage.totals["outage_seconds"] > 1)
-        assert not viewer.stage.ready
+        asked = len(paths)
+        wait_for(lambda: "/a1.ts" in paths[asked:] and paths[-3:] == ["/a.m3u8"] * 3)
+        assert (viewer.stage.ready, "/a0.ts" in paths) == (False, False)
 
 
 @pytest.mark.parametrize("name", ["file:{}", "crypto+file:{}", "concat:{}"])
