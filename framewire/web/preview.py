@@ -3,6 +3,7 @@
 import json
 import time
 from collections import Counter, deque
+from dataclasses import replace
 from typing import Any
 
 import cv2
@@ -119,4 +120,4 @@ def with_preview(graph: Graph, address: str) -> Graph:
     name = unique_name("preview", graph.nodes)
     own = {"address": address, "annotate": not (guards or merit(inputs)[0])}  # a box would give people away
     streams = {stream: options | {name: own} for stream, options in graph.streams.items()}
-    return Graph(graph.name, graph.nodes | {name: Node(name, Preview, inputs, {}, 1)}, streams)
+    return replace(graph, nodes=graph.nodes | {name: Node(name, Preview, inputs, {}, 1)}, streams=streams)

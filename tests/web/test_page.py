@@ -216,13 +216,13 @@ def test_the_server_guards_reports_and_dies_with_the_run(tmp_path, monkeypatch):
         wait_for(lambda: metric("stream_frames_total", stream="yard") and metric("stream_up", stream="yard"))
         wait_for(lambda: metric("totals", stream="yard", stage="gate", key="seen"))
 
-        server, *workers = children = sorted(psutil.Process(process.pid).children(), key=lambda c: c.nice())[
-            ::-1
-        ]
-        max(workers, key=lambda worker: worker.pid).kill()
-        wait_for(lambda: sum(metric("stage_restarts_total", stage=name) for name in [*kinds, "preview"]))
+        [preview] = ask("api/state").json()["stages"][-1]["pids"]
+        psutil.Process(preview).kill()
+        wait_for(lambda: metric("stage_restarts_total", stage="preview"))
         wait_for(lambda: ask("api/picture?stream=yard&size=small").status == 200)
 
+        children = psutil.Process(process.pid).children()
+        server = min(children, key=lambda child: (child.create_time(), child.pid))
         server.suspend()
         records = tmp_path / "out/summary.json"
         frames = yaml.safe_load(records.read_text())["frames"]

@@ -68,9 +68,10 @@ function wires(stages) {
 }
 
 export function showStages(stages, earlier, rate) {
+  const spent = (stage) => stage?.busy_seconds ?? stage?.cpu_seconds ?? 0;
   const times = stages.map((stage, index) => {
     const frames = stage.frames - (earlier[index]?.frames ?? 0);
-    return frames > 0 ? (1000 * (stage.cpu_seconds - (earlier[index]?.cpu_seconds ?? 0))) / frames : stage.ms_per_frame;
+    return frames > 0 ? (1000 * (spent(stage) - spent(earlier[index]))) / frames : (1000 * spent(stage)) / (stage.frames || 1);
   });
   const loads = times.map((time, index) => time / stages[index].replicas);
   const most = Math.max(...loads);
