@@ -1,7 +1,5 @@
 """erase.yaml, through the real command."""
 
-import os
-import signal
 import subprocess
 import sys
 from functools import cache
@@ -57,7 +55,8 @@ def test_nobody_shows_from_the_first_frame_and_nothing_else_is_copied(testdata, 
     assert counts["exposed"] == 0
     assert counts["kept"] > 0.9 * counts["away"]
     assert summary(out)["frames"] == COUNT
-    assert {path.name for path in out.iterdir()} == {"video.mp4", "plate.png", "summary.json"}
+    files = {path.name for path in out.iterdir()}
+    assert files == {"video.mp4", "plate.png", "summary.json", "report.html", "snapshots"}
     plate = cv2.imread(str(out / "plate.png"))
     assert score(testdata, [plate])["exposed"] == 0
     assert np.ptp(plate[500:, :60]) == 0
@@ -92,20 +91,25 @@ def test_a_change_of_size(testdata, tmp_path):
     assert score(testdata, output)["exposed"] == 0
 
 
-def test_a_live_run_hides_people_who_stand_and_ends_when_the_detector_dies(testdata, tmp_path):
+def test_a_live_run_hides_people_who_stand_while_its_stages_are_killed(testdata, tmp_path):
     cv2.imwrite(str(tmp_path / "still.jpg"), pets(testdata)[0][0])
     source = f"gst:multifilesrc location={tmp_path}/still.jpg ! jpegdec ! identity sleep-time=30000"
     video = tmp_path / "out/video.mp4"
     run = start(*arguments(testdata, source, video.parent, "capture.live=true", "infer.replicas=1"))
     try:
         wait_for(lambda: video.exists() and video.stat().st_size > 40_000)  # past the blurred frames
-        detector = sorted(psutil.Process(run.pid).children(), key=lambda child: child.pid)[2]
-        os.kill(detector.pid, signal.SIGKILL)
-        errors = run.communicate(timeout=30)[1]
+        for name in ("infer", "background", "erase"):
+            children = psutil.Process(run.pid).children()
+            [stage] = [child for child in children if f"framewire: {name}" in " ".join(child.cmdline())]
+            stage.kill()
+            wait_for(lambda name=name: f"Restarted '{name}'" in str(summary(video.parent)["notices"]))
+            done = summary(video.parent)["frames"]
+            wait_for(lambda done=done: summary(video.parent)["frames"] > done)
+        run.terminate()
+        errors = run.communicate(timeout=60)[1]
     finally:
         run.kill()
-    assert run.returncode == 1
-    assert "infer" in errors
+    assert (run.returncode, errors.count("Restarted")) == (0, 3)
     assert {score(testdata, [image])["exposed"] for image in leaks.frames(video, 5)} == {0}
 
 

@@ -26,6 +26,11 @@ class Ticks(Source):
     clips: int = 0
     frames: int = 10**9
     until: str = ""
+    live: bool = False
+
+    @property
+    def is_live(self):
+        return self.live
 
     def streams(self):
         return {f"clip+{n}": {"clips": 0} for n in range(self.clips)}

@@ -3,6 +3,7 @@ import signal
 import ssl
 import threading
 
+import psutil
 import pytest
 
 from framewire.core.errors import InputError
@@ -28,6 +29,28 @@ def test_what_a_killed_run_leaves_is_sent_first_by_the_next(tmp_path, own):
     assert old >= len(lines(tmp_path / "killed/events.jsonl"))
     assert server.frames == [*range(1, old + 1), 1, 2, 3]
     assert summary(out)["webhook"] == {"events": 3, "sent": old + 3, "refused": 0, "dropped": 0, "waiting": 0}
+
+
+def test_events_wait_through_a_restart_of_the_stage(tmp_path, own):
+    server, log = own(Server(lambda *_: 503)), tmp_path / "out/events.jsonl"
+    stages = {"ticks": ticks(until="never", live=True), "webhook": {"url": server.url}, "records": None}
+    run = start("run", write_graph(tmp_path, stages), "--out", log.parent)
+    try:
+        wait_for(has_lines(log, 10))
+        [stage] = [
+            p for p in psutil.Process(run.pid).children() if "framewire: webhook" in " ".join(p.cmdline())
+        ]
+        stage.kill()
+        wait_for(lambda: "restart" in log.read_text())
+        server.answer = lambda *_: 200
+        recorded = log.read_text().count("\n")
+        wait_for(lambda: len(server.accepted) > recorded + 5)
+    finally:
+        run.terminate()
+        run.communicate()
+    assert run.returncode == 0
+    expected = [event["id"] for event in lines(log)[:recorded]]
+    assert [event["id"] for event in server.accepted if event["id"] in expected] == expected
 
 
 def test_a_silent_server_holds_up_no_frame_and_is_tried_again(own):
