@@ -53,6 +53,8 @@ class Editor:
         if (source := self._settings.pop(f"{self._reader}.source", None)) is not None:
             sources = [str(source)] * len(graph.streams)
         self._sources = {n: s.removeprefix(f"{n}=") for n, s in zip(graph.streams, sources, strict=False)}
+        self._flagged = set(self._sources)
+        self.removed: set[str] = set()  # these take a moment to close
 
     @property
     def is_shipped(self) -> bool:
@@ -112,7 +114,7 @@ class Editor:
             raise InputError("Only a stream of the graph's own can be removed, and not the last one.")
         draft = self._open(rows=True)
         draft.text.set(["streams", change.stream], None)
-        if draft.sources.pop(change.stream, None):
+        if draft.sources.pop(change.stream, None) and change.stream in self._flagged:
             draft.notes.append("Leave out its --source next time.")
         with self._saving(draft, next(iter(others))):
             self._apply(others)
@@ -205,6 +207,7 @@ class Editor:
 
     def _apply(self, streams: dict[str, dict[str, Options]]) -> None:
         self._remote.apply(streams)
+        self.removed |= self.streams.keys() - streams.keys()
         self.streams = streams
 
     @contextmanager

@@ -15,6 +15,8 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
+from framewire.core.errors import InputError
+
 _CODE = re.compile(r"""(?:"(?:\\.|[^"\\])*"|'[^']*'|.)*?(?=\s+#|^#|$)""")  # a line up to its comment
 _SPACING = re.compile(r"(?<=[:,{\[]) +| +(?=[}\]]|$)")
 
@@ -32,6 +34,8 @@ class GraphText:
         self._yaml.preserve_quotes, self._yaml.width = True, 1_000_000
         self._yaml.indent(mapping=indent, sequence=indent + 2, offset=indent)
         self._document = self._yaml.load("\n".join([*self._code.values(), ""]))
+        if not isinstance(self._document, dict):
+            raise ValueError("not a mapping")
 
     def get(self, *path: str) -> Any:
         """None if it is not there."""
@@ -48,6 +52,8 @@ class GraphText:
         for name in path[:-1]:
             key = _key(node, name)
             child = node.get(key)
+            if not isinstance(child, dict | None):
+                raise InputError(f"In the graph's file, `{name}` should be a mapping. Correct it there.")
             if not child or child.anchor.value or child.merge:  # what is shared must not change elsewhere
                 node[key] = _copy(child or {})
             node = node[key]

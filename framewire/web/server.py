@@ -173,8 +173,9 @@ class Server:
 
     def _shown(self, summary: dict[str, Any]) -> dict[str, Any]:
         """A removed camera and a finished clip stay in the summary, but leave the page."""
-        own = self._editor.streams
-        names = [n for n, part in summary["streams"].items() if n in own or part["status"] == "running"]
+        own, gone = self._editor.streams, self._editor.removed
+        states = {name: part["status"] for name, part in summary["streams"].items()}
+        names = [name for name in states if name in own or (states[name] == "running" and name not in gone)]
         return {name: summary["streams"][name] for name in names[:MOST_STREAMS]}
 
     async def _summary(self) -> dict[str, Any]:

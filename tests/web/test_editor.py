@@ -124,9 +124,10 @@ def test_changes_by_hand_are_kept():
     saved = yaml.safe_load(editor.path.read_text())["stages"]
     assert (saved["ground"], saved["gate"]["pens"]["in"][2]) == ({"mean_height": 2}, [8, 0])
     assert editor.streams["yard"]["ground"] == {}
-    editor.path.write_text("stages: [")
-    with pytest.raises(InputError, match="Not valid YAML"):
-        editor.shape(wire(name="other"))
+    for text, message in {"stages: [": "Not valid YAML", "": "empty", "stages: 5": "mapping"}.items():
+        editor.path.write_text(text)
+        with pytest.raises(InputError, match=message):
+            editor.shape(wire(name="other"))
 
 
 def test_a_refused_change_leaves_the_run_and_the_file():
