@@ -24,7 +24,7 @@ def car(paint, length):
 
 
 def film(path, cars, seconds, length=150):
-    """Each car is its x, the y of its top at the start, and its speed down the picture in lengths a second."""
+    """Each car is its x, the y of its top at the start, and its speed downwards in lengths a second."""
     noise = np.random.default_rng(0).normal(120, 9, (HEIGHT, WIDTH, 1))
     road = cv2.blur(noise.repeat(3, 2).astype(np.uint8), (3, 3))
     road[np.arange(HEIGHT) % 90 < 40, WIDTH // 2 - 2 : WIDTH // 2 + 2] = 220

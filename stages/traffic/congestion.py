@@ -51,7 +51,7 @@ class Congestion(Stage):
         self._tracks: dict[int, tuple[Array, deque[tuple[float, Array]]]] = {}  # the first box, and the last
         self._samples: deque[tuple[float, Array]] = deque()  # rows of box, cell and speed
         self._driven = np.full(CELLS * CELLS, -1e18)  # when a vehicle last drove through each cell
-        self._flowed = -1e18  # when one last did so at more than a crawl
+        self._flowed = -1e18  # when one last did so freely
         self._began: float | None = None
         self._agreed = self._booked = 0.0  # when the level last fitted, and up to when its time is added
 
@@ -90,12 +90,12 @@ class Congestion(Stage):
                 past.popleft()
             speed = _lengths(past[0][1], box) / (time - past[0][0]) if len(past) > 1 else np.nan
             column, row = np.clip(boxes.centres(box) / extent * CELLS, 0, CELLS - 1).astype(int)
-            has_driven = travel(first.tolist(), box.tolist()) > DRIVEN
-            if score < SURE and not has_driven:
+            gone = travel(first.tolist(), box.tolist())
+            if score < SURE and gone < DRIVEN:
                 continue
-            if speed > STILL and has_driven:
+            if speed > STILL and gone >= DRIVEN:
                 self._driven[row * CELLS + column] = time
-                self._flowed = time if speed > CRAWL else self._flowed
+                self._flowed = time if speed > FREE / STICK and gone > 1 else self._flowed
             rows.append([*box, row * CELLS + column, speed])
         self._tracks = tracks
         return np.array(rows).reshape(-1, 6)
