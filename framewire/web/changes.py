@@ -20,6 +20,11 @@ def _name(text: str) -> str:
     return text
 
 
+def _short(number: float) -> float:
+    number = round(number, 3)
+    return number if number % 1 else int(number)
+
+
 def _camera(text: str) -> str:
     if re.fullmatch(r"[0-9]{1,3}", text):
         return f"/dev/video{int(text)}"  # a bare number could also be a file's name
@@ -32,7 +37,7 @@ def _camera(text: str) -> str:
 
 
 Name = Annotated[str, AfterValidator(_name)]
-Number = Annotated[float, Field(gt=-1e8, lt=1e8), AfterValidator(lambda x: round(x, 3) if x % 1 else int(x))]
+Number = Annotated[float, Field(gt=-1e8, lt=1e8), AfterValidator(_short)]
 Point = tuple[Number, Number]
 
 

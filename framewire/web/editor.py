@@ -26,6 +26,7 @@ from framewire.pipeline.mistakes import Mistakes
 from framewire.pipeline.remote import Remote
 from framewire.web.changes import LEAST_POINTS, Camera, Change, Floor, Shape, by_name, editable
 from framewire.web.graph_text import GraphText
+from framewire.web.preview import Listener
 
 MAY_BE_SECRET = re.compile(r"(?i)://|pass|token|secret|key|auth|header")
 
@@ -232,7 +233,9 @@ class Editor:
             except InputError as error:
                 raise InputError(str(error).replace(trial, str(path))) from None
             checked = graph.streams.get(stream) or next(iter(graph.streams.values()))
-            if list(checked) != list(self._graph.nodes)[:-1]:
+            if list(checked) != [
+                n for n, node in self._graph.nodes.items() if not issubclass(node.stage, Listener)
+            ]:
                 raise InputError(f"The stages in {path} were changed by hand. Start the run again.")
             yield checked
             if self.path.read_bytes() != self._content:

@@ -32,7 +32,7 @@ class Shot:
 
 class Feeds:
     def __init__(self, address: str):
-        self.events: dict[bytes, deque[Any]] = defaultdict(lambda: deque(maxlen=MOST_EVENTS))
+        self.events: dict[str, deque[Any]] = defaultdict(lambda: deque(maxlen=MOST_EVENTS))
         self._shots: dict[tuple[bytes, int], Shot] = defaultdict(Shot)
         router = zmq.Context().socket(zmq.ROUTER)
         router.router_handover = True  # to a restarted stage
@@ -45,7 +45,7 @@ class Feeds:
             stream, text, jpeg = await self._socket.recv_multipart()
             head = json.loads(text)
             if "events" in head:
-                self.events[stream].extend(head["events"])
+                self.events[head["events"][0]["stream"]].extend(head["events"])
             else:
                 shot = self._shots[stream, head["side"]]
                 shot.jpeg, shot.head = jpeg, head
@@ -64,7 +64,7 @@ class Feeds:
         return next(filter(None, heads), {})
 
     def forget(self, stream: str) -> None:
-        self.events.pop(routing_id(stream), None)
+        self.events.pop(stream, None)
         for side in SIDES.values():
             self._shots.pop((routing_id(stream), side), None)
 

@@ -52,7 +52,7 @@ class GraphText:
         for name in path[:-1]:
             key = _key(node, name)
             child = node.get(key)
-            if not isinstance(child, dict | None):
+            if not isinstance(child, CommentedMap | None):
                 raise InputError(f"In the graph's file, `{name}` should be a mapping. Correct it there.")
             if not child or child.anchor.value or child.merge:  # what is shared must not change elsewhere
                 node[key] = _copy(child or {})

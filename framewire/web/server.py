@@ -31,7 +31,7 @@ from framewire.web.editor import Editor
 from framewire.web.feeds import SIDES, Feeds
 from framewire.web.grid import grid_lines
 from framewire.web.metrics import Metrics, state_of
-from framewire.web.preview import routing_id
+from framewire.web.preview import OWN_SINKS
 
 STATIC = Path(__file__).with_name("static")
 MOST_BYTES = 65536  # of a request
@@ -85,6 +85,9 @@ class Server:
         chosen = request.query.get("stream", "")
         chosen = chosen if chosen in streams else next(iter(streams), "")
         own = streams.get(chosen, {})
+        results_first = sorted(
+            list(nodes)[::-1], key=lambda n: nodes[n].stage.__module__.startswith(OWN_SINKS)
+        )
         stages = [
             {"name": name, "inputs": node.inputs, **summary["timings"]["stages"][name]}
             | {"dropped": summary["dropped"] if not node.inputs else _dropped(streams, name)}
@@ -103,11 +106,11 @@ class Server:
                 ],
                 "stream": chosen,
                 "removable": chosen in self._editor.streams and len(self._editor.streams) > 1,
-                "totals": {name: own[name] for name in reversed(nodes) if own.get(name)},
+                "totals": {name: own[name] for name in results_first if own.get(name)},
                 "notices": [without_passwords(n) for n in [*own.get("notices", []), own.get("error")] if n][
                     -3:
                 ],
-                "events": list(self.feeds.events[routing_id(chosen)]),
+                "events": list(self.feeds.events[chosen]),
                 "options": self._options(chosen, summary),
             }
         )

@@ -214,6 +214,9 @@ def test_the_server_guards_reports_and_dies_with_the_run(tmp_path, monkeypatch):
             return sum(s.value for s in samples if (s.name, s.labels) == (f"framewire_{name}", labels))
 
         wait_for(lambda: metric("stream_frames_total", stream="yard") and metric("stream_up", stream="yard"))
+        assert (
+            wait_for(lambda: ask("api/state").json()["events"])[0]["stage"] == "gate"
+        )  # on the other branch
         wait_for(lambda: metric("totals", stream="yard", stage="gate", key="seen"))
 
         [preview] = ask("api/state").json()["stages"][-1]["pids"]

@@ -86,7 +86,7 @@ function begin(option, was) {
   $("name").value = was ?? `${noun(option)} ${count}`;
   $("naming").hidden = isFloor;
   $("delete").hidden = isFloor ? !option.value.length : was === null;
-  $("hint").textContent = HINTS[option.kind] + (matchMedia("(hover: hover)").matches ? KEYS : "");
+  $("hint").textContent = (was === null ? HINTS[option.kind] : "Click to add a point.") + (matchMedia("(hover: hover)").matches ? KEYS : "");
   const typed = draft.metres ? distances(draft.metres) : {};
   const field = (ends, index) => {
     const input = html("input", { name: ends, type: "number", min: 0.01, step: "any", input: () => (draft.metres = null) });
