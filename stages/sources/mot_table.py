@@ -4,7 +4,7 @@ import csv
 import re
 from array import array
 from collections.abc import Callable, Iterator
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
 
 import numpy as np
@@ -21,15 +21,15 @@ MOST_HEADINGS = 20  # lines above the first row
 SEPARATORS = ";\t, "  # the comma is late, as it may be a decimal point
 PLACES = {"frame": 0, "left": 2, "top": 3, "width": 4, "height": 5, "score": 6}  # with no header
 NAMES = {
-    "frame": r"frame(id|number|no|num|index|idx)?",
-    "left": r"left|x|x1|xmin",
-    "top": r"top|y|y1|ymin",
-    "width": r"width|w",
-    "height": r"height|h",
-    "right": r"right|x2|xmax",
-    "bottom": r"bottom|y2|ymax",
-    "score": r"score|conf|confidence",
-    "label": r"label|class|classname",
+    "frame": "frame frameid framenumber frameno framenum frameindex frameidx",
+    "left": "left x1 xmin x",
+    "top": "top y1 ymin y",
+    "width": "width w",
+    "height": "height h",
+    "right": "right x2 xmax",
+    "bottom": "bottom y2 ymax",
+    "score": "score conf confidence",
+    "label": "label class classname",
 }
 FORM = "Rows are: frame, id, left, top, width, height, score."
 
@@ -104,12 +104,14 @@ def _is_row(cells: list[str]) -> bool:
 
 def _places(header: list[str], count: int, path: Path) -> dict[str, int]:
     words = [re.sub(r"^bbox|^bb|^box", "", re.sub(r"[\W_]", "", cell.lower())) for cell in header]
-    # The first of a name counts: MOTChallenge's own header has x and y again, for a place in the world.
-    named = {
-        name: n for name in NAMES for n in reversed(range(len(words))) if re.fullmatch(NAMES[name], words[n])
-    }
+    # MOTChallenge's own header has left and top, and also x and y for a place in the world.
+    named: dict[str, int] = {}
+    for name, choices in NAMES.items():
+        for choice, (place, word) in product(choices.split(), enumerate(words)):
+            if word == choice:
+                named.setdefault(name, place)
     for size in ("width", "height"), ("right", "bottom"):
-        if named.keys() >= {*(wanted := ("frame", "left", "top", *size))} and len(words) <= count + 3:
+        if named.keys() >= {*(wanted := ("frame", "left", "top", *size))}:
             return {name: named[name] for name in (*wanted, "score", "label") if name in named}
     if any(PLACES.get(name, 9) != n for name, n in named.items() if n < 7) and len(words) == count:
         raise InputError(f"The header of {path} must name frame, left, top, width and height.")

@@ -1,6 +1,6 @@
 """Constant-velocity Kalman filters for many boxes at once, with time in seconds.
 
-Centre x, centre y, width and height each have a filter of their own, so every step is element-wise.
+Centre x, centre y, width and height each have a filter of their own, so most steps are element-wise.
 All noise is in units of the box's size, which makes one set of values serve near and far.
 With few objects the time goes by the number of NumPy calls, so steps are folded into matrix products.
 """
@@ -12,17 +12,18 @@ from framewire.core.arrays import Array
 # Standard deviations for centre x, centre y, width and height.
 MEASUREMENT = np.array([0.05, 0.05, 0.10, 0.10])
 FIRST_SPEED = np.array([1.5, 0.9, 0.15, 0.15])  # per second
-SPEED_DRIFT = np.array([0.42, 0.17, 0.05, 0.05])  # of the speed, over one second
-# Perspective changes a fast object's speed and size quickly, so above a walk its drift grows with its speed.
-WALK = 1.2  # sizes a second
-FAST_DRIFT = np.array([0.3, 0.3, 0.15, 0.15])
+SPEED_DRIFT = np.array([0.38, 0.14, 0.04, 0.04])  # of the speed, over one second
+# More drift for each quantity (a row) from each one's speed (a column). To move up or down the picture is
+# to change distance, which changes every speed.
+HASTE = np.array([[0.2, 0.55, 0, 0], [0, 0.85, 0, 0.6], [0, 0.38, 0.6, 0], [0, 0.38, 0, 0.6]]) ** 2
+JITTER = 0.25  # sizes a second: a lower speed adds no drift
+LEAST_NEARING, MOST_NEARING = -0.5, 0.3  # shares of its distance that a prediction brings an object nearer
 
 # A state is (N, 7, 4): these rows for each of the four quantities. The last two are the noises' variances.
 VALUE, SPEED, VALUE_VARIANCE, COVARIANCE, SPEED_VARIANCE, NOISE, DRIFT = range(7)
 FIRST = np.zeros((7, 4))  # for an area of 1
 FIRST[[VALUE_VARIANCE, SPEED_VARIANCE, NOISE, DRIFT]] = MEASUREMENT, FIRST_SPEED, MEASUREMENT, SPEED_DRIFT
 FIRST **= 2
-NOISES = np.array([FIRST[NOISE:].ravel(), np.pad(FAST_DRIFT**2, (4, 0))])  # for the area, and for haste
 
 # A prediction is linear in the state. These are its matrices for each power of the time.
 POWERS = np.arange(4.0)
@@ -68,8 +69,14 @@ def start(measured: Array, pace: Array) -> Array:
 
 
 def predict(state: Array, seconds: Array) -> Array:
-    result: Array = (seconds[:, None] ** POWERS).dot(STEP.reshape(4, 49)).reshape(-1, 7, 7) @ state
-    return result
+    """The speed is constant in the world, so a box that grows, as it nears the camera, speeds up."""
+    steps = (seconds[:, None] ** POWERS).dot(STEP.reshape(4, 49))
+    size, growth = (state[:, :2, 2] + state[:, :2, 3]).T
+    nearing = seconds * growth / np.maximum(size, 1.0)
+    scale = 1 / (1 - np.minimum(np.maximum(nearing, LEAST_NEARING), MOST_NEARING))
+    steps = steps.reshape(-1, 7, 7)
+    steps[:, VALUE, SPEED], steps[:, SPEED, SPEED] = seconds * scale, scale * scale
+    return np.asarray(steps @ state)
 
 
 def correct(state: Array, measured: Array, doubt: Array) -> Array:
@@ -81,9 +88,9 @@ def correct(state: Array, measured: Array, doubt: Array) -> Array:
     rows[:VALUE_VARIANCE] += gains * (measured.T - value)
     speed_variance -= gains[1] * covariance
     spreads -= gains * variance
-    area, squares = np.maximum(value[2] * value[3], 1.0), speed * speed
-    haste = np.maximum(squares[0] + squares[1] - WALK**2 * area, 0.0)
-    rows[NOISE:] = NOISES.T.dot(np.array([area, haste])).reshape(2, 4, -1)
+    area = np.maximum(value[2] * value[3], 1.0)
+    rows[NOISE:] = FIRST[NOISE:, :, None] * area
+    rows[DRIFT] += HASTE.dot(np.maximum(speed * speed - JITTER**2 * area, 0.0))
     return rows.transpose(2, 0, 1)
 
 

@@ -44,6 +44,7 @@ def sequence(folder, rows, length):
         "\ufeff" + PLAIN.replace("\n", "\r\n"),
         (HEADER + PLAIN).replace(",", "  "),
         PLAIN.replace(",", ", "),
+        "\n".join(",".join(line.split(",")[::-1]) for line in (HEADER + PLAIN).splitlines()),
         PLAIN.replace(",", "\t"),
         (HEADER + PLAIN).replace(",", ";").replace(".", ","),
         "".join(reversed(PLAIN.splitlines(keepends=True))) + "2,-1,5,5,0,9,0.9\n",

@@ -190,3 +190,11 @@ def test_a_thousand_objects_keep_their_ids():
     for objects, truth in zip(tracked([frame(n / 10, t) for n, t in enumerate(truths)]), truths, strict=True):
         assert objects.ids.tolist() == list(range(1, 1001))
         np.testing.assert_allclose(objects.boxes, truth, atol=1)
+
+
+@pytest.mark.parametrize("rate", [6, 30])
+def test_a_car_that_drives_at_the_camera_keeps_its_id(rate):
+    distances = 60 - 15 * np.arange(round(3.4 * rate)) / rate
+    truths = np.array([-4, 5, -2, 7]) * 400 / distances[:, None] + (320, 0, 320, 0)
+    result = tracked([frame(n / rate, [truth]) for n, truth in enumerate(truths)])
+    assert all(objects.ids.tolist() == [1] for objects in result)
