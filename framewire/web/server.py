@@ -85,9 +85,7 @@ class Server:
         chosen = request.query.get("stream", "")
         chosen = chosen if chosen in streams else next(iter(streams), "")
         own = streams.get(chosen, {})
-        results_first = sorted(
-            list(nodes)[::-1], key=lambda n: nodes[n].stage.__module__.startswith(OWN_SINKS)
-        )
+        sinks_first = sorted(nodes, key=lambda name: not nodes[name].stage.__module__.startswith(OWN_SINKS))
         stages = [
             {"name": name, "inputs": node.inputs, **summary["timings"]["stages"][name]}
             | {"dropped": summary["dropped"] if not node.inputs else _dropped(streams, name)}
@@ -106,7 +104,7 @@ class Server:
                 ],
                 "stream": chosen,
                 "removable": chosen in self._editor.streams and len(self._editor.streams) > 1,
-                "totals": {name: own[name] for name in results_first if own.get(name)},
+                "totals": {name: own[name] for name in reversed(sinks_first) if own.get(name)},
                 "notices": [without_passwords(n) for n in [*own.get("notices", []), own.get("error")] if n][
                     -3:
                 ],
