@@ -23,6 +23,7 @@ SHRINK = 2.0  # a region is scaled for objects at most this many times the scene
 UNEXPLAINED = 0.1  # share of a patch of change that must be news for all of it to be looked at
 SPREAD = 0.7  # standard deviations of a predicted position that a region allows for
 SETTLED = 12  # sightings, by when even a faint object has proved itself to a tracker
+WARY_INTERVAL, WARY_FOR = 0.09, 600.0  # between whole looks, and how long, after a telling label
 AT_REST = 0.1  # a speed
 STIRRING = 0.01  # share of a box's pixels that must change for its object to be looked at again
 
@@ -40,13 +41,16 @@ class Attention:
         self._move: Array | None = None  # the camera's, since then
         self._looked = self._swept = -np.inf
         self._interval = FIRST_INTERVAL
+        self.misled = -np.inf  # when the detector last showed that this view is hard for it
         self._typical: Array | None = None  # width and height
 
     def choose(self, time: float, period: float, grey: Array, move: Array | None) -> Array | None:
         """This frame's regions, or None for all of it. `learn` takes the answers, in order."""
         if move is not None:
             self._move = move if self._move is None else move @ self._move
-        if time + period - self._looked < min(self._interval, LONGEST_STRIDE * period) * 1.001:
+        is_wary = time - self.misled < WARY_FOR
+        interval = min(self._interval, WARY_INTERVAL) if is_wary else self._interval
+        if time + period - self._looked < min(interval, LONGEST_STRIDE * period) * 1.001:
             return NOTHING
         regions = None
         if self._reference is not None and time - self._swept < SWEEP_INTERVAL:
@@ -55,6 +59,8 @@ class Attention:
             self._swept = time
         elif not len(regions):
             return NOTHING
+        elif is_wary:
+            regions = None
         if self._is_answered:
             self._sent.append(self._move)
         else:

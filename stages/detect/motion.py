@@ -10,6 +10,8 @@ from framewire.pipeline.stage import Stage
 from framewire.stages.detect.attention import Attention
 from framewire.stages.detect.camera import CameraMotion, thumbnail
 
+TELLING = 0.4  # a score
+
 
 class Motion(Stage):
     """Chooses where and when the detector looks, and tells later stages how the camera moves."""
@@ -18,6 +20,7 @@ class Motion(Stage):
     provides = ("regions",)
 
     mode: Literal["adaptive", "full"] = "adaptive"  # full looks at every pixel of every frame
+    wary_of: list[str] = []  # labels that show a hard view: after one, each change gets a whole look
 
     @property
     def surveys(self) -> bool:
@@ -48,6 +51,11 @@ class Motion(Stage):
 
     def feedback(self, frame: Frame) -> None:
         if frame.number >= self._since:
+            if (
+                self.wary_of
+                and np.isin(frame.objects.labels[frame.objects.scores >= TELLING], self.wary_of).any()
+            ):
+                self._attention.misled = frame.time
             frame.objects["box"] = frame.objects.boxes / self._region_scale[:4]
             regions = None if frame.regions is None else frame.regions / self._region_scale
             self._attention.learn(frame.time, frame.objects, regions)
