@@ -149,9 +149,9 @@ def appearance(peers: Environment) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--peers", type=Path, metavar="DIR", help="an environment that holds peers/tracking.txt"
+        "--peers", type=Path, metavar="DIR", help="an environment that holds peers/trackers.txt"
     )
     parser.add_argument("--repeats", type=int, default=1, metavar="N", help="take the median of N timed runs")
     arguments = parser.parse_args()
-    results = measure(arguments.repeats, Environment("tracking", arguments.peers))
+    results = measure(arguments.repeats, Environment("trackers", arguments.peers))
     print_table("Targets", ["What", "Target", "Measured", "Met"], results)
