@@ -29,6 +29,7 @@ class Infer(Stage):
     needs = ("picture",)
     provides = ("candidates",)
     stateless = True
+    reads_only_examined = True
 
     model: Location = DEFAULT_MODEL  # a model file, a catalogue name or hf:owner/name
     classes: list[str] = []  # the labels to look for; none means all
