@@ -1,0 +1,154 @@
+"""The command's side of a run on Ray: it cuts the streams into tasks and waits for their letters."""
+
+import math
+import os
+import re
+import signal
+import time
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.exceptions import RayError, RayTaskError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from framewire.cluster.gathering import Gathering, Task
+from framewire.cluster.local import Job, home_of
+from framewire.cluster.task import MOST_LETTERS, Mailbox, describe_node, run_streams
+from framewire.core.errors import FramewireError, InputError, RunError
+from framewire.pipeline.children import Children
+from framewire.pipeline.folder import claim_folder
+from framewire.pipeline.graph import Graph
+from framewire.pipeline.layout import Layout
+from framewire.pipeline.options import options_model
+from framewire.pipeline.streams import StreamRun
+from framewire.pipeline.summary import Books
+from framewire.pipeline.supervisor import Outcome
+
+MOST_CLIPS, MOST_CAMERAS = 16, 8  # in a task
+PATIENCE = 10.0  # seconds without a letter, after which a task is taken not to be running
+IDLE_PAUSE = 0.1
+
+
+def launch(
+    graph: Graph, streams: list[StreamRun], books: Books, said: set[str], out: Path | None, camera_cpus: float
+) -> Outcome:
+    nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]  # type: ignore[no-untyped-call]
+    _check_nodes(nodes, graph, streams)
+    tasks = _cut(graph, streams, [int(node["Resources"]["CPU"]) for node in nodes] or [1], camera_cpus)
+    layout, nobody = Layout(graph, [stream.options for stream in streams]), Children(lambda *_: None)
+    books.begin(layout, streams, claim_folder(out, graph.name), nobody)
+    gathering, error = Gathering(books, said), None
+    try:
+        _gather(tasks, books, gathering)
+    except FramewireError as failure:
+        error = failure
+    except RayError as failure:
+        error = RunError(f"The Ray cluster failed: {_cause(failure)}")
+    return Outcome(books.folder, *gathering.conclude(error))
+
+
+def _check_nodes(nodes: list[dict[str, Any]], graph: Graph, streams: list[StreamRun]) -> None:
+    named = {home_of(node.stage).rpartition(":")[0] for node in graph.nodes.values()}
+    paths = {name for name in named if name.endswith(".py")}
+    for stream in {stream.row: stream for stream in streams if not stream.error}.values():  # a clip of each
+        for stage, options in (graph.streams[stream.row] | _source_of(graph, stream)).items():
+            for option, field in options_model(graph.nodes[stage].stage).model_fields.items():
+                if option in options and re.search("'location'|pathlib", str(field.rebuild_annotation())):
+                    paths.add(str(options[option]))
+    wanted = [Path(path).absolute() for path in sorted(paths) if os.path.lexists(path)]
+    here, ask = describe_node(wanted), ray.remote(describe_node).options
+    answers = [ask(num_cpus=0, scheduling_strategy=_on(node["NodeID"])).remote(wanted) for node in nodes]
+    for node, answer in zip(nodes, answers, strict=True):
+        name = f"Node {node['NodeManagerAddress']}"
+        with suppress(RayError):  # a node that has just died gets no work anyway
+            try:
+                lacking = [what for what, _ in sorted(here.items() - ray.get(answer).items())]
+            except RayTaskError as error:
+                raise InputError(f"{name} cannot run framewire: {_cause(error)}. Install it there.") from None
+            if lacking:
+                raise InputError(
+                    f"{name} lacks {', '.join(lacking)}, or has another version. Only the graph is sent: "
+                    "each node needs the same framewire, and sources and other files at the same paths."
+                )
+
+
+def _source_of(graph: Graph, stream: StreamRun) -> dict[str, dict[str, Any]]:
+    """Of what `prepare` settled here only a clip's path is kept. Each node finds its own engine and model."""
+    return {graph.source.name: stream.options[graph.source.name]} if stream.is_clip else {}
+
+
+def _cut(graph: Graph, streams: list[StreamRun], cpus: list[int], camera_cpus: float) -> list[Task]:
+    kinds: dict[tuple[bool, str], list[StreamRun]] = defaultdict(list)
+    for stream in sorted(streams, key=lambda stream: not stream.is_live):  # cameras get their room first
+        if not stream.error:
+            kinds[stream.is_live, stream.row * stream.is_clip].append(stream)
+    tasks, whole, has_cameras = [], Job.of(graph), any(stream.is_live for stream in streams)
+    for (is_live, folder), alike in kinds.items():
+        most = min(MOST_CAMERAS, int(min(cpus) / camera_cpus) or 1) if is_live else MOST_CLIPS
+        size = min(most, math.ceil(len(alike) / sum(count // min(cpus) for count in cpus)))
+        for start in range(0, len(alike), size):
+            share = {stream.name: stream for stream in alike[start : start + size]}
+            options = {name: graph.streams[s.row] | _source_of(graph, s) for name, s in share.items()}
+            # A run of files keeps a whole machine busy, but beside cameras no whole one may ever be free.
+            need = len(share) * camera_cpus if is_live else 1 if has_cameras else min(cpus)
+            job = replace(whole, streams=options, are_clips=bool(folder), is_live=is_live)
+            tasks.append(Task(job, math.ceil(round(need, 4)) if need > 1 else need, share))
+    return tasks
+
+
+def _gather(tasks: list[Task], books: Books, gathering: Gathering) -> None:
+    interruptions = gathering.interruptions
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, lambda number, _: interruptions.append(number))
+    here = _on(ray.get_runtime_context().get_node_id())
+    actor: Any = ray.remote(Mailbox)
+    mailbox = actor.options(num_cpus=0, max_concurrency=2 * len(tasks) + 8, scheduling_strategy=here).remote()
+    ray.get(mailbox.take.remote(False))
+    remote, patient_until, pending = ray.remote(run_streams), time.monotonic() + PATIENCE, {}
+    for index, task in enumerate(tasks):
+        placing = {"num_cpus": task.cpus, "scheduling_strategy": "SPREAD", "max_retries": -1}
+        pending[remote.options(**placing).remote(index, task.job, mailbox)] = task
+    while unfinished := [task for task in tasks if not task.is_over]:
+        is_stopping = bool(interruptions)
+        letters = ray.get(mailbox.take.remote(is_stopping))
+        for index, letter in letters:
+            if not tasks[index].is_over:
+                gathering.read(tasks[index], letter)
+            if letter.is_last:  # Ray takes a moment to start the next task
+                patient_until = time.monotonic() + PATIENCE
+        books.tend()
+        if len(interruptions) > 1:
+            return
+        if len(letters) == MOST_LETTERS:
+            continue  # while letters pile up, a task's silence means nothing
+        time.sleep(IDLE_PAUSE * (not letters))
+        for ended in ray.wait(list(pending), timeout=0)[0] if pending else ():
+            task = pending.pop(ended)
+            try:
+                ray.get(ended)
+            except RayError as error:
+                gathering.fail(task, f"A task failed: {_cause(error)}")
+        silent = [t for t in unfinished if not t.heard or time.monotonic() > t.heard + PATIENCE]
+        if is_stopping and len(silent) == len(unfinished):
+            return
+        # Files wait their turn, which is worth a word only if none of them moves.
+        cameras, files = ([t for t in silent if t.job.is_live == live] for live in (True, False))
+        for task in cameras + files[:1] * (len(files) == sum(not t.job.is_live for t in unfinished)):
+            if not task.is_reported and time.monotonic() > patient_until:
+                task.is_reported = True
+                books.notify(
+                    f"Not running: {', '.join(task.streams)}. "
+                    f"Waiting for a node with {task.cpus:g} free CPUs. Add a node, or see `ray status`."
+                )
+
+
+def _on(node: str) -> NodeAffinitySchedulingStrategy:
+    return NodeAffinitySchedulingStrategy(node, soft=False)
+
+
+def _cause(error: RayError) -> str:
+    return str(error).strip().splitlines()[-1]

@@ -1,0 +1,82 @@
+"""The ordinary local run that a task starts. It has an interpreter of its own, since the supervisor forks."""
+
+import json
+import os
+import pickle
+import sys
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from framewire.core.errors import FramewireError, InputError
+from framewire.core.secrets import expand, without_passwords
+from framewire.pipeline import system
+from framewire.pipeline.graph import Graph, Node, Options
+from framewire.pipeline.registry import Registry
+from framewire.pipeline.stage import Stage
+from framewire.pipeline.supervisor import Supervisor
+
+OUT, NOTICES, ERROR = "out", "notices.jsonl", "error.json"  # in the run's scratch folder
+
+
+@dataclass(repr=False)  # options may hold passwords
+class Job:
+    """A checked graph and some of its streams, in a form that can be sent to a node."""
+
+    name: str
+    nodes: list[tuple[Node, str]]  # each with its `type`, as a user's class cannot be pickled
+    folder: Path
+    cwd: Path
+    secrets: dict[str, str]  # the environment's values that are in the options
+    streams: dict[str, dict[str, Options]] = field(default_factory=dict)
+    are_clips: bool = False  # of one folder
+    is_live: bool = False
+
+    @classmethod
+    def of(cls, graph: Graph) -> "Job":
+        nodes = [(replace(node, stage=Stage), home_of(node.stage)) for node in graph.nodes.values()]
+        secrets = {k: v for k, v in os.environ.items() if f"${{{k}}}" in without_passwords(repr(v))}
+        return cls(graph.name, nodes, graph.folder, Path.cwd(), secrets)
+
+    def graph(self) -> Graph:
+        registry = Registry(self.folder)
+        nodes = {node.name: replace(node, stage=registry.find(kind)) for node, kind in self.nodes}
+        source, rows, clips = next(iter(nodes.values())), self.streams, {}
+        if self.are_clips:  # they stay a folder's, so that they are opened a few at a time
+            clips = {name: options[source.name] for name, options in rows.items()}
+            rows = {"": next(iter(rows.values()))}
+        share = type(source.stage.__name__, (source.stage,), {"streams": lambda _: clips})
+        return Graph(self.name, nodes | {source.name: replace(source, stage=share)}, rows, {}, self.folder)
+
+
+def home_of(stage: type[Stage]) -> str:
+    is_a_file = stage.__module__.startswith("_framewire_user_")
+    return f"{sys.modules[stage.__module__].__file__ if is_a_file else stage.__module__}:{stage.__name__}"
+
+
+@dataclass
+class _Notices:
+    path: Path
+
+    def notice(self, text: str) -> None:
+        with suppress(OSError), self.path.open("a") as file:
+            print(json.dumps(text), file=file)
+
+    def progress(self, done: int, total: int | None) -> None:
+        """The summary tells it."""
+
+
+def main() -> None:
+    job, scratch = pickle.load(sys.stdin.buffer), Path.cwd()
+    system.die_with(sys.stdin.fileno())
+    os.environ.update(job.secrets)
+    for name in job.secrets:
+        expand(f"${{{name}}}")  # so that messages hide it here too
+    with suppress(OSError):  # only relative paths need it
+        os.chdir(job.cwd)
+    try:
+        error = Supervisor(job.graph(), scratch / OUT, _Notices(scratch / NOTICES)).run().error
+    except FramewireError as refusal:
+        error = refusal
+    ending = [error and without_passwords(str(error)), isinstance(error, InputError)]
+    (scratch / ERROR).write_text(json.dumps(ending))
