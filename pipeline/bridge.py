@@ -135,6 +135,10 @@ class Bridge:
         if message.kind == Kind.ROOM:
             for outlet in (outlet for router in self._routers.values() for outlet in router.outlets):
                 outlet.has_room(message)
+        elif crossing and message.kind == Kind.REPORT:
+            news = {"reports": {crossing.order.name: {self._layout.label(message.sender): message.fields}}}
+            for machine in self._layout.peers:
+                self._links.send(machine, news)
         elif crossing and message.kind in (Kind.ACK, Kind.FEEDBACK):
             message.picture = None
             self._send(self._addressee(message).machine, crossing, node, message)
@@ -197,7 +201,7 @@ class Bridge:
         message = transit.checked(values)
         if (
             self._graph.nodes[stage].machine != machine
-            or message.kind == Kind.ROOM
+            or message.kind in (Kind.ROOM, Kind.REPORT)
             or not isinstance(stream, str)
         ):
             raise ValueError("it cannot come from there")

@@ -153,13 +153,10 @@ def check_writes(entries: Entries, writes: dict[str, tuple[str, ...]], mistakes:
 def check_guards(
     graph: Graph, entries: Entries, writes: dict[str, tuple[str, ...]], mistakes: Mistakes
 ) -> None:
-    """Every path counts, because at a join either branch's picture may win."""
     for word in sorted({word for node in graph.nodes.values() for word in node.stage.guards}):
-        safe: set[str] = set()
+        safe = graph.behind(word)
         for name, node in graph.nodes.items():
-            if word in node.stage.provides or (node.inputs and safe.issuperset(node.inputs)):
-                safe.add(name)
-            elif writes[name] and "picture" in node.stage.needs:
+            if name not in safe and writes[name] and "picture" in node.stage.needs:
                 mistakes.add(
                     entries[name].origin_of("from"),
                     f"'{name}' would write a picture that is not {word}. "

@@ -101,6 +101,7 @@ class Report:
     stream: int
     frames: int = 0  # from a source, those that every leaf has finished
     seconds: float = 0.0  # processor time
+    busy: float = 0.0  # wall time
     totals: dict[str, Any] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)  # new since the last report
     refusal: str | None = None  # why the stage gave up on this stream

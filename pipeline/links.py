@@ -2,10 +2,9 @@
 
 Each machine listens on one port and connects to each other's. Every message carries the sender's token,
 the receiver's token as the sender knows it, and a count. A link is up while both know each other's token.
-After silence or a gap in the count a side takes a new token, so both see the link go down and come up.
+After silence or a gap in the count a side takes a later token, so both see the link go down and come up.
 """
 
-import secrets
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -31,8 +30,8 @@ ZAP = "inproc://zeromq.zap.01"
 @dataclass
 class Link:
     socket: "zmq.Socket[bytes]"
-    token: str = field(default_factory=lambda: secrets.token_hex(8))
-    theirs: str = ""
+    token: int = field(default_factory=time.time_ns)
+    theirs: int = 0
     sent: int = 0
     received: int = 0
     is_up: bool = False
@@ -79,7 +78,7 @@ class Links:
             try:
                 envelope, pixels = parts
                 shape, token, echo, count, body = unpack(envelope.bytes)
-                if not (isinstance(shape, str) and isinstance(token, str) and isinstance(count, int)):
+                if not (isinstance(shape, str) and isinstance(token, int) and isinstance(count, int)):
                     raise TypeError
                 content = None if body is None or shape != self._shape else read(machine, body, pixels.buffer)
             except Exception:
@@ -124,8 +123,10 @@ class Links:
     def close(self, linger: float) -> None:
         self._context.destroy(int(linger * 1000))
 
-    def _accept(self, machine: str, token: str, echo: str, count: int) -> bool:
+    def _accept(self, machine: str, token: int, echo: int, count: int) -> bool:
         link = self._links[machine]
+        if token < link.theirs:  # an old connection's, delivered late
+            return False
         link.heard_at = time.monotonic()
         if token != link.theirs:
             self._set(machine, False)
@@ -139,7 +140,7 @@ class Links:
 
     def _start_over(self, machine: str) -> None:
         self._set(machine, False)
-        self._links[machine].token, self._links[machine].theirs = secrets.token_hex(8), ""
+        self._links[machine].token, self._links[machine].theirs = time.time_ns(), 0
 
     def _set(self, machine: str, is_up: bool) -> None:
         if self._links[machine].is_up != is_up:

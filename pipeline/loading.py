@@ -14,7 +14,7 @@ from framewire.pipeline.machines import read_machines
 from framewire.pipeline.mistakes import Mistakes
 from framewire.pipeline.overrides import Setting, StreamEntry
 from framewire.pipeline.registry import Registry
-from framewire.pipeline.stream_names import unique_name
+from framewire.pipeline.stream_names import unique_names
 from framewire.pipeline.trial import Trial, try_stage
 from framewire.pipeline.validation import unknown_key_hint
 from framewire.pipeline.wiring import MOST_STAGES, Entry, read_entry
@@ -36,7 +36,7 @@ def load_graph(
         name, folder, shipped = "graph", Path.cwd(), False
         document = from_python(graph, name, mistakes, by_key=True)
     else:
-        path, content = _read_file(os.fspath(graph), mistakes)
+        path, content = read_file(os.fspath(graph), mistakes)
         name, folder = path.stem, path.parent.resolve()
         shipped = path.resolve().parent == SHIPPED.resolve()
         document = read_yaml(content, str(path), mistakes, folder)
@@ -72,8 +72,10 @@ def load_graph(
     mistakes.raise_any()
 
     named = [stream.name for stream in streams if stream.name]
+    unnamed = [tried for stream, tried in zip(streams, trials, strict=True) if not stream.name]
+    titles = unique_names((tried[wired.source.name].title for tried in unnamed), named)
     for stream, tried in zip(streams, trials, strict=True):
-        title = stream.name or unique_name(tried[wired.source.name].title, [*named, *wired.streams])
+        title = stream.name or next(titles)
         wired.streams[title] = {stage: dict(tried[stage].options) for stage in wired.nodes}
     return wired
 
@@ -81,7 +83,7 @@ def load_graph(
 def load_machines(graph: str) -> tuple[dict[str, Machine], Path]:
     """Only the `nodes` table, and the graph's folder."""
     mistakes = Mistakes()
-    path, content = _read_file(graph, mistakes)
+    path, content = read_file(graph, mistakes)
     *_, table = _top_level(read_yaml(content, str(path), mistakes, path.parent), mistakes)
     machines = read_machines(table, mistakes)
     mistakes.raise_any()
@@ -100,7 +102,7 @@ def parse_setting(text: str) -> tuple[str, Any]:
     return key.strip(), item.plain(spelled=True)
 
 
-def _read_file(name: str, mistakes: Mistakes) -> tuple[Path, bytes]:
+def read_file(name: str, mistakes: Mistakes) -> tuple[Path, bytes]:
     """A file of the user's own comes before a shipped graph of the same name."""
     given = Path(os.path.expanduser(name))  # noqa: PTH111 (Path's raises for an unknown user)
     paths = [given, Path(f"{given}.yaml")]
@@ -167,14 +169,14 @@ def _try_streams(
 ) -> list[dict[str, Trial]]:
     """For each stream, a trial of every stage. Streams that leave a stage alone share one."""
     shared: dict[str, Trial] = {}
+    overridden = {name for stream in streams for name, items in stream.overrides.items() if items}
 
     def trial(name: str, stream: StreamEntry) -> Trial:
         own = stream.overrides.get(name, {})
         if not own and name in shared:
             return shared[name]
         items = overrides.apply_settings(name, entries[name].items | own, flags, mistakes)
-        differs = any(other.overrides.get(name) for other in streams)
-        where = f" in stream '{stream.name}'" if stream.name and differs else ""
+        where = f" in stream '{stream.name}'" if stream.name and name in overridden else ""
         result = try_stage(entries[name], items, where, shipped, mistakes)
         return result if own else shared.setdefault(name, result)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from framewire.core.errors import InputError
-from framewire.core.secrets import without_passwords as without_passwords
+from framewire.core.secrets import without_passwords
 
 MOST_SHOWN = 20
 

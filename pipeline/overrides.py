@@ -8,10 +8,10 @@ from framewire.core.errors import did_you_mean
 from framewire.core.secrets import without_passwords
 from framewire.pipeline.document import MOST_DEPTH, Item, from_python
 from framewire.pipeline.mistakes import Mistakes
-from framewire.pipeline.stream_names import unique_name
+from framewire.pipeline.stream_names import unique_names
 from framewire.pipeline.wiring import RUNTIME_KEYS, Entry
 
-MOST_STREAMS = 256
+MOST_STREAMS = 2000
 
 
 @dataclass(frozen=True)
@@ -82,8 +82,8 @@ def read_streams(table: Item, stages: Sequence[str], mistakes: Mistakes) -> list
     if len(rows) > MOST_STREAMS:
         mistakes.stop(table.origin, f"There are {len(rows)} streams; the most is {MOST_STREAMS}.")
     streams = []
-    for place, (name, row) in enumerate(rows.items()):
-        if (safe := unique_name(without_passwords(name), list(rows)[:place])) != name:
+    for (name, row), safe in zip(rows.items(), unique_names(map(without_passwords, rows), ()), strict=True):
+        if safe != name:
             mistakes.add(
                 row.origin,
                 f"{name!r} cannot be a stream's name, which is also its folder's: it must be a plain file "

@@ -113,6 +113,9 @@ class Peers:
             known = stream.reports if stream else self._inherited.setdefault(name, {})
             known[label] = replace(report, notices=[])
         elif node.machine == machine:
+            latest = stream.reports.get(label, report)  # a worker's own copy overtakes its supervisor's
+            if not report.closed and (latest.epoch, latest.number) > (report.epoch, report.number):
+                report = replace(latest, notices=report.notices)
             self._roster.record(stream, label, report)
         elif label not in stream.reports and not stream.is_flowing:
             stream.reports[label] = replace(report, notices=[], closed=False)

@@ -53,7 +53,8 @@ class Books:
     def notify(self, text: str, stream: StreamRun | None = None) -> None:
         text = without_passwords(text)
         if stream:
-            if text in stream.notices and not stream.is_live:  # each replica may say it
+            # Several workers may say the same, but a camera may also drop out again.
+            if text in stream.notices[-1 if stream.is_live else 0 :]:
                 return
             stream.notices[:] = [*stream.notices, text][-MOST_NOTICES:]
             text = f"{stream.name}: {text}" if self.is_nested else text
@@ -142,6 +143,7 @@ class Books:
                 "replicas": len(self._layout.replicas[name]),
                 "frames": frames,
                 "cpu_seconds": round(busy, 3),
+                "busy_seconds": round(sum(report.busy for report in reports), 3),
                 "ms_per_frame": round(1000 * busy / max(frames, 1), 3),
                 "restarts": self.restarts.get(name, 0),
             }

@@ -74,13 +74,6 @@ class Supervisor:
         preparation = Preparation(graph, node or "", books.notify)
         streams = preparation.streams(graph.streams)
         self._layout = layout = Layout(graph, [stream.options for stream in streams], node or "")
-        if any(
-            n.name in layout.local and not n.machine and set(n.inputs) - {*layout.local}
-            for n in graph.nodes.values()
-        ):
-            raise InputError(
-                "--ui needs the annotated picture on this machine. Give it to the node that has `video`."
-            )
         self._children = Children(self._work)
         self._roster = Roster(layout, books, self._children, preparation)
         books.begin(

@@ -26,6 +26,7 @@ class Kind(IntEnum):
     ACK = 6  # a leaf is done with a slot, or has passed an epoch's beginning
     ROOM = 7  # a replica is done with a frame
     FEEDBACK = 8
+    REPORT = 9  # for the bridge, with a Report as its fields
 
 
 @dataclass

@@ -28,7 +28,7 @@ _FIELDS: dict[str, Any] = {
     "replicas": (Annotated[int, Field(ge=1, le=MOST_REPLICAS)] | Literal["auto"], 1),
     "node": (str, ""),
 }
-_Wiring = create_model("Wiring", **_FIELDS)
+Wiring = create_model("Wiring", **_FIELDS)
 RUNTIME_KEYS = tuple(_FIELDS)
 
 
@@ -50,8 +50,8 @@ def read_entry(
 ) -> Entry:
     _check_name(name, origin, mistakes)
     written = {key: item for key, item in items.items() if key in _FIELDS}
-    values = valid_values(_Wiring, written, name, mistakes)
-    wiring = vars(_Wiring.model_validate(values))
+    values = valid_values(Wiring, written, name, mistakes)
+    wiring = vars(Wiring.model_validate(values))
 
     stage = None
     if "type" in values or "type" not in items:

@@ -184,13 +184,15 @@ class Worker:
         else:
             self._step(lane)
             lanes = [lane]
+        busy = time.monotonic() - began
         if is_frame and lane.report.frames:
-            self._slowest = max(self._slowest or 0, time.monotonic() - began)
+            self._slowest = max(self._slowest or 0, busy)
         else:
             self._report_at = 0.0  # which ends the longer patience
         seconds = (time.process_time() - started) / len(lanes)
         for lane in lanes:
             lane.report.seconds += seconds
+            lane.report.busy += busy / len(lanes)
             self._unreported.add(lane.order.stream)
             self._lanes[lane.order.stream] = self._lanes.pop(lane.order.stream)
         return True
@@ -222,6 +224,14 @@ class Worker:
         is_open_camera = lane.order.live and not lane.report.closed
         if is_open_camera and (not self._node.inputs or _plain(lane.totals) != lane.report.totals):
             self._tell(lane)
+            if self._layout.peers:  # and the other machines, in case this whole one dies
+                copy = Message(
+                    Kind.REPORT,
+                    message.stream,
+                    sender=self._index,
+                    fields=vars(lane.report) | {"notices": []},
+                )
+                self._post.send(self._layout.bridge, copy.encode())
         self._router.pass_on(message)
 
     def _report(self, everything: bool) -> None:

@@ -30,9 +30,9 @@ def framewire(*arguments, **settings):
     )
 
 
-def start(*arguments):
+def start(*arguments, under=()):
     """In a process group of its own, as a shell would start it."""
-    command = [*COMMAND, *map(str, arguments)]
+    command = [*under, *COMMAND, *map(str, arguments)]
     return subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, start_new_session=True
     )
@@ -102,9 +102,9 @@ def grows(path, by=5):
 
 
 @contextmanager
-def running(*arguments):
+def running(*arguments, under=()):
     """The command, killed at the end if the test has not ended it."""
-    run = start(*arguments)
+    run = start(*arguments, under=under)
     try:
         yield run
     finally:

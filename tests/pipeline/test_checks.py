@@ -47,7 +47,7 @@ def test_stages_in_any_order_come_after_their_inputs(order, data):
         (["a: {@Plain, from: []}"], 3, "has no input"),
         (["a: {@Plain, from: c}", "b: {@Plain}", "c: {@Plain}"], 3, "cycle: b -> c -> a -> b"),
         (["a: {@Camera}"], 3, "second source"),
-        (["a: {@Plain, node: edge}"], 3, "other machines are not available"),
+        (["a: {@Plain, node: edge}"], 3, "which `nodes` lacks"),
         (["a: {@Plain, replicas: 0}"], 3, "at least 1"),
         (["a: {@Plain, replicas: 65}"], 3, "at most 64"),
         (["a: {@Plain, replicas: true}"], 3, "whole number or 'auto'"),
