@@ -1,4 +1,4 @@
 stages:
-  detections: {type: "framewire.stages.sources.mot_detections:MotDetections"}   # needs --source
+  detections:                  # --source: a MOTChallenge sequence, or a detections file
   track:      {lookahead: 64}
   records:

@@ -9,13 +9,15 @@ if TYPE_CHECKING:
     from framewire.core.errors import InputError, RunError
     from framewire.pipeline.frame import Frame
     from framewire.pipeline.stage import Source, Stage
+    from framewire.stages.appearance.lsh import LshSketch
 
-__all__ = ["Detections", "Frame", "InputError", "RunError", "Source", "Stage", "run"]
+__all__ = ["Detections", "Frame", "InputError", "LshSketch", "RunError", "Source", "Stage", "run"]
 
 _HOMES = {
     "Detections": "core.detections",
     "Frame": "pipeline.frame",
     "InputError": "core.errors",
+    "LshSketch": "stages.appearance.lsh",
     "RunError": "core.errors",
     "Source": "pipeline.stage",
     "Stage": "pipeline.stage",

@@ -26,6 +26,9 @@ def run_graph(
 
             page = stack.enter_context(serve(graph, ui, request))
             graph, remote = page.graph, page.remote
+            watched = [name for each in graph.nodes.values() if not each.machine for name in each.inputs]
+            if node and not {graph.source.name, *watched} <= {*graph.stages_on(node)}:
+                raise InputError("--ui works on a node that has both the source and the annotated picture.")
         outcome = Supervisor(graph, out, observer, remote, node, keys).run()
     from framewire.report import write_report
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from framewire.authoring.reference import Schema, stage_schema
 from framewire.pipeline.stage import Stage
-from framewire.pipeline.wiring import _Wiring
+from framewire.pipeline.wiring import Wiring
 
 RUNTIME_HELP = {
     "type": "an installed stage, file.py:Class or package.module:Class; by default the stage's name",
@@ -18,7 +18,7 @@ MAPPING = {"type": ["object", "null"]}
 
 def graph_schema(stages: dict[str, type[Stage]]) -> Schema:
     """`stages` are by their `type`. Others may have any options."""
-    wiring = _Wiring.model_json_schema()["properties"]
+    wiring = Wiring.model_json_schema()["properties"]
     runtime = {
         key: _lenient(each) | {"description": RUNTIME_HELP.get(key, "")} for key, each in wiring.items()
     }

@@ -5,12 +5,12 @@ import os
 from importlib.util import find_spec
 from pathlib import Path
 
-import framewire
 from framewire.core.errors import InputError
 from framewire.core.files import writing
 from framewire.engines.catalogue import DEFAULT_MODEL
 from framewire.pipeline.loading import SHIPPED
 
+IMPORTED = ("Detections", "Frame", "Stage")  # by the files below
 SCHEMA_FILE = "framewire.schema.json"
 STAGE = '''from framewire import Frame, Stage
 
@@ -75,7 +75,7 @@ def new_stage(name: Path) -> str:
             f"{name.name!r} cannot name a Python class. Use letters, digits and `_`, as in `crowd`."
         )
     path, test = name.with_name(f"{module}.py"), name.with_name(f"test_{module}.py")
-    if not path.exists() and (kind in framewire.__all__ or ((taken := find_spec(module)) and taken.origin)):
+    if not path.exists() and (kind in IMPORTED or ((taken := find_spec(module)) and taken.origin)):
         raise InputError(f"Python or framewire already uses the name {module!r}. Choose another.")
     made = _create({path: STAGE.format(kind=kind), test: TEST.format(kind=kind, module=module)})
     entry = f"  {module}: {{type: '{path}:{kind}'}}"

@@ -42,7 +42,8 @@ class Detections:
             ]
             return np.fromiter(rows, object, len(rows))
 
-        return cls.from_columns({name: column(name) for part in parts for name in part.columns})
+        names = dict.fromkeys(name for part in parts for name in part.columns)
+        return cls.from_columns({name: column(name) for name in names})
 
     @property
     def boxes(self) -> Array:

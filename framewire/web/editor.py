@@ -21,7 +21,7 @@ from framewire.core.errors import InputError
 from framewire.core.files import writing
 from framewire.core.secrets import without_passwords
 from framewire.pipeline.graph import Graph, Options
-from framewire.pipeline.loading import SHIPPED, _read_file, load_graph
+from framewire.pipeline.loading import SHIPPED, load_graph, read_file
 from framewire.pipeline.mistakes import Mistakes
 from framewire.pipeline.remote import Remote
 from framewire.web.changes import LEAST_POINTS, Camera, Change, Floor, Shape, by_name, editable
@@ -47,7 +47,7 @@ class Editor:
 
     def __init__(self, graph: Graph, request: dict[str, Any], remote: Remote):
         self.streams, self.editable = graph.streams, editable(graph)
-        self.path, self._content = _read_file(os.fspath(request["graph"]), Mistakes())
+        self.path, self._content = read_file(os.fspath(request["graph"]), Mistakes())
         self._graph, self._remote, self._reader = graph, remote, graph.source.name
         self._settings, self._model = dict(request.get("settings") or {}), request.get("model")
         sources = request.get("sources") or ()
@@ -132,7 +132,7 @@ class Editor:
 
     def _open(self, rows: bool) -> Draft:
         """With `rows`, or if it has one already, the `streams` table gets a row for each running stream."""
-        self._content = _read_file(str(self.path), Mistakes())[1]
+        self._content = read_file(str(self.path), Mistakes())[1]
         try:
             text = GraphText(self._content)
         except Exception:  # the loader says where and why

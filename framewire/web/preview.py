@@ -105,13 +105,7 @@ def routing_id(stream: str) -> bytes:
 def with_preview(graph: Graph, address: str) -> Graph:
     """Adds `preview` last. It sees what the graph's picture sink sees, and nothing that a guard forbids."""
     guards = {word for node in graph.nodes.values() for word in node.stage.guards}
-    safe = set(graph.nodes)
-    for word in guards:
-        behind: set[str] = set()
-        for name, node in graph.nodes.items():
-            if word in node.stage.provides or (node.inputs and behind.issuperset(node.inputs)):
-                behind.add(name)
-        safe &= behind
+    safe = set(graph.nodes).intersection(*map(graph.behind, guards))
     options = next(iter(graph.streams.values()))
     sinks = [
         node.inputs

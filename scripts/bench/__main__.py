@@ -14,11 +14,43 @@ import psutil
 
 from framewire.core.cores import cores
 from framewire.core.errors import FramewireError
-from scripts.bench import accuracy, clips, detection, erase, memory, pairs, speed, tiles, transport
+from scripts.bench import (
+    accuracy,
+    clips,
+    counting,
+    detection,
+    erase,
+    memory,
+    pairs,
+    reconnect,
+    report_cost,
+    sketch,
+    speed,
+    tiles,
+    trackers,
+    transport,
+    viewer,
+)
 from scripts.bench.commands import Environment, say
 from scripts.bench.report import print_table
 
-PARTS = ("speed", "pairs", "transport", "memory", "map", "detect", "loops", "tiles", "erase")
+PARTS = (
+    "speed",
+    "pairs",
+    "transport",
+    "memory",
+    "map",
+    "detect",
+    "loops",
+    "tiles",
+    "erase",
+    "trackers",
+    "count",
+    "sketch",
+    "reconnect",
+    "viewer",
+    "report",
+)
 
 
 def parse() -> argparse.Namespace:
@@ -35,6 +67,7 @@ def parse() -> argparse.Namespace:
         help="an environment that holds peers/openfilter.txt already",
     )
     add("--loops", type=Path, metavar="DIR", help="an environment that holds peers/loops.txt already")
+    add("--trackers", type=Path, metavar="DIR", help="an environment that holds peers/trackers.txt already")
     arguments = parser.parse_args()
     if not set(arguments.parts) <= set(PARTS):
         parser.error(f"the parts are {', '.join(PARTS)}")
@@ -92,6 +125,18 @@ def main() -> None:
     if "erase" in parts:
         targets += erase.measure(arguments.repeats, peers)
         setting["Erasing peer"] = peers.versions("ultralytics", "openvino", "torch")
+    if "trackers" in parts:
+        box_trackers = Environment("trackers", arguments.trackers)
+        targets += trackers.measure(arguments.repeats, box_trackers)
+        setting["Tracker peers"] = box_trackers.versions("trackers", "trackeval")
+    if "count" in parts:
+        targets += counting.measure(arguments.repeats, peers)
+        setting["Counting peer"] = peers.versions("ultralytics", "openvino", "torch")
+    if "sketch" in parts:
+        targets += sketch.measure()
+    for part, module in ("reconnect", reconnect), ("viewer", viewer), ("report", report_cost):
+        if part in parts:
+            targets += module.measure(arguments.repeats)
     rows = ([what, target, measured, "yes" if met else "**no**"] for what, target, measured, met in targets)
     print_table("Targets", ["What", "Target", "Measured", "Met"], rows)
     print_table("Hardware and versions", ["What", "Which"], setting.items())

@@ -85,7 +85,8 @@ class Infer(Stage):
 
     def process_batch(self, frames: list[Frame]) -> None:
         for frame in frames:
-            if frame.number == 1:  # so that later stages know what cannot be found
+            # So that later stages know what cannot be found. A camera's first frame may be lost.
+            if frame.number == 1 or ("wall_time" in frame.fields and "background" in self.provided_later):
                 frame.fields["_classes"] = [*frame.fields.get("_classes", ()), *self._classes]
             frame.totals.update(self._facts)
             frame.totals["whole_pixels"] += self._detector.planner(frame.pixels).whole.area
