@@ -103,6 +103,10 @@ class Credits:
         return len(self._owed) < self.limit
 
     @property
+    def in_flight(self) -> int:
+        return len(self._owed)
+
+    @property
     def settled(self) -> bool:
         return not self._owed
 

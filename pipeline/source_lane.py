@@ -7,16 +7,13 @@ from itertools import count
 from typing import Any, cast
 
 from framewire.core.errors import InputError
+from framewire.pipeline.allowance import Allowance
 from framewire.pipeline.control import Reset
 from framewire.pipeline.lane import FACTS, Lane, Visit
 from framewire.pipeline.pool import Credits
 from framewire.pipeline.stage import Break, Source
 from framewire.pipeline.wire import Kind, Message
 
-# Beyond what stages hold back, a file has slots to keep every stage busy: fewer when pictures are large.
-SPARE_BYTES = 96 << 20
-FEWEST_SPARE_SLOTS, MOST_SPARE_SLOTS = 8, 32
-SLOTS_FOR_A_LINK = 2
 # An epoch's marker can itself be lost, on its way to a process that has just died.
 FIRST_WAIT, LONGEST_WAIT = 1.0, 60.0
 NEVER = float("inf")
@@ -27,8 +24,7 @@ class SourceLane(Lane):
         super().__init__(*arguments)
         self.draining = False
         self._source = cast(Source, self.stage)
-        replicas = self._layout.replicas
-        self._widest = max(batch * len(replicas[name]) for name, batch in self.order.batches.items())
+        self._allowance = Allowance(self._layout, self.order)
         self._credits = Credits(self.report.slots)
         self._samples: set[int] = set()  # slots whose release is not a finished frame
         self._sequence = count()
@@ -195,16 +191,8 @@ class SourceLane(Lane):
         return visit if filled else None
 
     def _admit(self, visit: Visit) -> None:
-        if self.order.live or self._source.stream.stills:
-            spare = self._widest + 2  # more would only queue: for a camera that is delay, for photos memory
-        else:
-            size = visit.frame.picture.data.nbytes if visit.frame.picture else 1
-            spare = max(
-                min(SPARE_BYTES // (size * self.order.streams), MOST_SPARE_SLOTS),
-                FEWEST_SPARE_SLOTS,
-                2 * self._widest,
-            )
-        self._credits.limit = self.order.held + spare + SLOTS_FOR_A_LINK * len(self._layout.peers)
+        size = visit.frame.picture.data.nbytes if visit.frame.picture else 1
+        self._credits.limit = self._allowance.slots(self._source.stream, size, self._credits.in_flight)
         visit.message.sequence = next(self._sequence)
         self.pass_on(visit)
 
