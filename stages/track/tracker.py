@@ -26,6 +26,7 @@ GLANCE = 0.1  # seconds: sightings that are closer repeat each other's mistakes,
 USUAL_FLOOR, FLOOR_POWER = 0.15, 6.0
 NO_TIME = 4.0  # evidence counts this many times at a scene's start and end, where no more can come
 UNPROVEN_MEMORY = 0.3  # seconds
+LINGER = 0.21  # seconds that a missed object is forecast
 
 INSIDE = 0.8  # a box this far inside a better one of its label is a part of that object
 TWIN = 0.65  # with this IoU, boxes of different labels are one object
@@ -92,7 +93,9 @@ class Tracker:
         return keys
 
     def end(self) -> None:
+        """No later sighting can prove a track, or fill in one that was missed just now."""
         self.tracks["evidence"][np.isinf(self.tracks["missed"])] *= NO_TIME
+        self.tracks["missed"][self.tracks["seen"] > self._time - LINGER] = np.inf
 
     def _weigh(self, time: float, found: Detections) -> tuple[Array, Array, Array]:
         """Each detection's label as a number, its score, and the evidence that it gives."""

@@ -10,12 +10,13 @@ from framewire.core.arrays import Array
 from framewire.core.detections import Detections
 from framewire.pipeline.frame import Frame
 from framewire.stages.track import kalman
-from framewire.stages.track.tracker import EVIDENCE, Tracker, joined
+from framewire.stages.track.tracker import EVIDENCE, LINGER, Tracker, joined
 
 SMOOTHING = np.array([0.4, 0.6, 1.2, 1.05])  # seconds to each side, for centre x, centre y, width and height
 COAST = 0.3  # seconds that an object keeps moving after its last sighting
-LINGER = 0.21  # seconds that a missed object is forecast
 LEAD = 0.1  # seconds that it is shown before its first
+# A box that the picture's edge cuts has the wrong size and speed, and must not drag the whole ones.
+EDGE, CUT_WEIGHT = 2.0, 0.15  # pixels; a factor
 
 
 class Forecast:
@@ -51,7 +52,7 @@ class Trails:
 
     def __init__(self, tracker: Tracker, block: int):
         self._tracker, self._block = tracker, block
-        self._sightings, self._times = [Detections(_key=np.empty(0, int))], [np.empty(0)]
+        self._sightings, self._times = [Detections(_key=np.empty(0, int), _weight=0.0)], [np.empty(0)]
         self._lost = [tracker.lost]  # tracks that are given up, but still to be shown
         self._view: Array | None = None  # from the first frame to the latest, once the camera has moved
         self._waiting: deque[tuple[float, Array | None]] = deque()  # each frame's time and view
@@ -64,6 +65,9 @@ class Trails:
         if sightings is not None and len(self._tracker.lost):
             self._lost.append(self._tracker.lost)
         if sightings:
+            inner = np.array([EDGE, EDGE, *np.subtract(frame.size, EDGE)]) if frame.picture else None
+            is_cut = inner is not None and ((sightings.boxes - inner) * (1, 1, -1, -1) < 0).any(1)
+            sightings["_weight"] = np.maximum(sightings.scores, 1e-3) * np.where(is_cut, CUT_WEIGHT, 1)
             if self._view is not None:
                 sightings["box"] = boxes.moved(sightings.boxes, np.linalg.inv(self._view)[:2])
             self._sightings.append(sightings)
@@ -102,13 +106,14 @@ class Trails:
         shown = ~(is_late & (-start >= tracks["missed"] - now[:, None])) & (start <= LEAD)
         before, after, start, end = before[shown], after[shown], start[shown], end[shown]
 
-        measured, weights = kalman.measure(table.boxes.take(rows, 0)), np.maximum(table.scores[rows], 1e-3)
+        measured, weights = kalman.measure(table.boxes.take(rows, 0)), table["_weight"][rows]
         values, slopes = _fit_lines(looks, look, track, measured, weights, np.array([before, after]))
         between = (-start / np.maximum(end - start, 1e-9) * (end > start))[:, None]
         beyond = (np.minimum(-start, COAST) * (end == start))[:, None]
         objects = table[rows[np.where(-start <= end, before, after)]]
         corners = kalman.corners_of(values[0] + between * (values[1] - values[0]) + beyond * slopes[0])
         objects["box"] = corners.astype(np.float32)
+        del objects.columns["_weight"]
         self._ready.extend(objects[a:b] for a, b in pairwise([0, *shown.sum(1).cumsum().tolist()]))
         self._sightings, self._times = [table[is_wanted.nonzero()[0]]], [times[is_wanted]]
         self._lost = [lost.compress(lost["missed"] > now[-1])]
