@@ -1,0 +1,249 @@
+"""Every shipped graph on inputs of every kind and size, and how quickly it starts.
+
+Alone: `python -m scripts.bench.wide [CASE...] [--graphs ...] [--scale 0.02] [--peers DIR]`.
+"""
+
+import argparse
+import json
+import os
+import sys
+import time
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+from framewire.core.errors import RunError
+from scripts.bench import wide_inputs as inputs
+from scripts.bench.clips import testdata
+from scripts.bench.commands import FRAMEWIRE, Command, Environment, fresh, run, say, timed
+from scripts.bench.memory import MOST_GROWTH, peak_megabytes
+from scripts.bench.report import Target, print_table
+from scripts.bench.speed import WIDTH, exported
+from scripts.bench.wide_inputs import Scene
+
+GRAPHS = ("distancing", "count", "erase", "traffic", "detect", "track")
+SCENES = {
+    "two-seconds": Scene(),  # also the fixed camera, and the one stream
+    "240p": Scene(240),
+    "4k": Scene(2160, tiles=2),
+    "empty": Scene(is_empty=True),
+    "crowd": Scene(1080, tiles=3),
+    "moving": Scene(is_moving=True),
+}
+CASES = ("start", *SCENES, "sixteen", "hour", "image", "images", "boxes", "tenfold")
+LOOP = Scene(240, frames=300, rate=10)  # what the long clips repeat
+HOUR, IMAGES, PEERS_PART = 3600 * LOOP.rate, 10_000, 100  # frames
+HEIGHT = 384  # of the peer's export
+FROM_PYTHON = "import framewire, json, sys; framewire.run(**json.loads(sys.argv[1]))"
+
+Job = Callable[[Path], Command]  # from an output folder
+
+
+@dataclass(frozen=True)
+class Input:
+    size: str
+    source: Path
+    frames: int
+    part: "Input | None" = None  # what the peer runs in its place
+
+
+def footage(graph: str) -> str:
+    return inputs.ROAD if graph == "traffic" else inputs.PEOPLE
+
+
+def clip(scene: Scene, graph: str, frames: int = 0) -> Input:
+    source = inputs.looped(scene, footage(graph), frames) if frames else inputs.video(scene, footage(graph))
+    frames = frames or scene.frames
+    return Input(f"{scene.height}p, {frames / scene.rate:g} s", source, frames)
+
+
+def streams(graph: str, count: int) -> Input:
+    one = clip(Scene(), graph)
+    return Input(f"{count} × {one.size}", inputs.copies([one.source], count), count * one.frames, one)
+
+
+def photographs(count: int) -> Input:
+    return Input("720p JPEG", inputs.photographs(count), count)
+
+
+def crowd(times: int) -> Input:
+    lines = (path := inputs.detections(times)).read_text().splitlines()
+    frames = int(lines[-1].partition(",")[0])
+    return Input(f"{len(lines) // frames} boxes a frame", path, frames)
+
+
+def input_for(case: str, graph: str, scale: float) -> Input | None:
+    """None where the graph is not meant for such input."""
+    if graph == "track":
+        return crowd(1) if case == "boxes" else None
+    if case in ("image", "images") and graph == "detect":
+        whole, part = photographs(1 if case == "image" else round(IMAGES * scale) or 1), photographs
+    elif case == "hour":
+        whole, part = clip(LOOP, graph, round(HOUR * scale) or 1), partial(clip, LOOP, graph)
+    else:
+        return (
+            streams(graph, 16) if case == "sixteen" else clip(SCENES[case], graph) if case in SCENES else None
+        )
+    return replace(whole, part=part(PEERS_PART)) if whole.frames > PEERS_PART else whole
+
+
+def request(graph: str, given: Input) -> dict[str, str]:
+    model = {} if graph == "track" else {"model": str(testdata("models/yolov8n.onnx"))}
+    return {"source": str(given.source), **model}
+
+
+def command(graph: str, given: Input, out: Path) -> Command:
+    return [FRAMEWIRE, "run", graph, "--out", out, *(f"--{k}={v}" for k, v in request(graph, given).items())]
+
+
+def from_python(graph: str, given: Input, out: Path) -> Command:
+    return [
+        sys.executable,
+        "-c",
+        FROM_PYTHON,
+        json.dumps(request(graph, given) | {"graph": graph, "out": str(out)}),
+    ]
+
+
+def peer(peers: Environment, graph: str, given: Input, out: Path) -> Command:
+    if graph == "track":
+        return peers.script("ultralytics_boxes.py", given.source, out)
+    model = exported(HEIGHT, peers)
+    if graph == "detect":
+        return peers.script("ultralytics_predict.py", model, given.source, out, "save", WIDTH, HEIGHT)
+    script, *row = {"erase": ["erase"], "traffic": ["count", "150"]}.get(graph, ["track"])
+    return peers.script(f"ultralytics_{script}.py", model, WIDTH, HEIGHT, given.source, out, *row)
+
+
+class Watch:
+    """Times each command once, however many cases need it."""
+
+    def __init__(self, repeats: int):
+        self._repeats, self._seconds = repeats, dict[str, float]()
+
+    def __call__(self, job: Job, frames: int = 0, warm_up: bool = False) -> float:
+        key = str(job(fresh("wide")))
+        if key not in self._seconds:
+            times = [timed(job(out := fresh("wide"))) for _ in range(warm_up + self._repeats)]
+            if frames and (done := json.loads((out / "summary.json").read_bytes())["frames"]) != frames:
+                raise RunError(f"{key} ran {done} frames of {frames}, so it cannot be compared.")
+            self._seconds[key] = median(times[warm_up:])
+        return self._seconds[key]
+
+
+def race(watch: Watch, peers: Environment, case: str, graph: str, given: Input) -> tuple[list[object], float]:
+    """A row, and the ratio of our slower way. A peer that runs only a part is charged its start-up once."""
+    is_short = graph == "track" or given.frames == 1
+    least = given if is_short else photographs(1) if case == "images" else clip(Scene(frames=1), graph)
+    watch(partial(command, graph, least), warm_up=True)
+    start, part = watch(partial(peer, peers, graph, least), warm_up=True), given.part or given
+    theirs = start + (watch(partial(peer, peers, graph, part)) - start) * given.frames / part.frames
+    ours = watch(partial(command, graph, given), given.frames)
+    called = "" if given.part else watch(partial(from_python, graph, given), given.frames)
+    say(f"{case}, {graph}: {ours:.1f} s, and the peer {theirs:.1f} s")
+    shown = f"{theirs:.0f}, from {part.frames} frames" if given.part else theirs
+    ratio = theirs / max(ours, called or 0)
+    starting = "" if is_short else start
+    return [case, graph, given.size, given.frames, ours, called, shown, starting, f"{ratio:.2f}×"], ratio
+
+
+def first_record(job: Job) -> float:
+    out, start = fresh("wide"), time.perf_counter()
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(run, job(out))
+        while not (running.done() or any(path.stat().st_size for path in out.glob("frames.jsonl"))):
+            time.sleep(0.01)
+        seconds = time.perf_counter() - start
+        running.result()
+    return seconds
+
+
+def start_up(repeats: int, graphs: Collection[str]) -> Iterator[Target]:
+    timers: dict[tuple[str, float], Callable[[], float]] = {
+        ("`--help`", 0.3): partial(timed, [FRAMEWIRE, "--help"])
+    }
+    for graph in graphs:
+        given = crowd(1) if graph == "track" else clip(Scene(), graph)
+        timers[f"`check {graph}`", 0.5] = partial(
+            timed, [FRAMEWIRE, "check", graph, "--source", given.source]
+        )
+        if graph != "erase":  # which writes only a video
+            timers[f"First record of `{graph}`, {given.size}", 1.5] = partial(
+                first_record, partial(command, graph, given)
+            )
+    for (what, most), timer in timers.items():
+        timer()
+        seconds = median(timer() for _ in range(repeats))
+        yield Target(what, f"≤ {most} s", f"{seconds:.2f} s", seconds <= most)
+
+
+def tenfold(graphs: Collection[str]) -> Iterator[Target]:
+    pairs = [
+        (graph, "frames", partial(clip, LOOP, graph), 300) for graph in ("distancing", "erase", "traffic")
+    ]
+    for graph, what, make, few in (
+        *pairs,
+        ("track", "objects", crowd, 1),
+        ("distancing", "streams", partial(streams, "distancing"), 1),
+    ):
+        if graph not in graphs:
+            continue
+        say(f"Ten times the {what}, {graph}")
+        seconds, peaks = [], []
+        for given in make(few), make(10 * few):
+            job, start = command(graph, given, fresh("wide")), time.perf_counter()
+            peaks.append(peak_megabytes(job) if what == "frames" else timed(job))
+            seconds.append(time.perf_counter() - start)
+        name = f"`{graph}`, ten times the {what} (to {given.frames} frames, {given.size})"
+        yield Target(
+            f"{name}: time", "≤ 10×", f"{seconds[1] / seconds[0]:.1f}×", seconds[1] <= 10 * seconds[0]
+        )
+        if what == "frames":
+            growth = peaks[1] / peaks[0] - 1
+            yield Target(f"{name}: memory", f"≤ +{MOST_GROWTH:.0%}", f"{growth:+.1%}", growth <= MOST_GROWTH)
+
+
+def measure(
+    repeats: int,
+    peers: Environment,
+    scale: float = 1.0,
+    cases: Collection[str] = CASES,
+    graphs: Collection[str] = GRAPHS,
+) -> list[Target]:
+    """`scale` shrinks the hour and the 10,000 images."""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
+    targets = list(start_up(repeats, graphs)) if "start" in cases else []
+    watch, rows, ratios = Watch(repeats), [], {}
+    for case in cases:
+        for graph in graphs:
+            if given := input_for(case, graph, scale):
+                name = f"{scale:.0%} of the {case}" if case in ("hour", "images") and scale != 1 else case
+                row, ratios[f"`{graph}`, {name}"] = race(watch, peers, case, graph, given)
+                rows.append([name, *row[1:]])
+    if rows:
+        header = ["Case", "Graph", "Input", "Frames", "Command", "Python", "Peer", "Peer's start-up", "Ratio"]
+        print_table(f"Every graph beside Ultralytics (seconds, median of {repeats})", header, rows)
+        what, ratio = min(ratios.items(), key=lambda item: item[1])
+        targets.append(Target(f"Worst of {len(rows)} ratios: {what}", "≥ 1×", f"{ratio:.2f}×", ratio >= 1))
+    return targets + (list(tenfold(graphs)) if "tenfold" in cases else [])
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser("python -m scripts.bench.wide", description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(CASES)} (default: all)")
+    parser.add_argument("--graphs", nargs="+", choices=GRAPHS, default=GRAPHS)
+    parser.add_argument(
+        "--scale", type=float, default=1.0, help="the share of the hour and the images to run"
+    )
+    parser.add_argument("--repeats", type=int, default=1)
+    parser.add_argument("--peers", type=Path, help="an environment that holds peers/tracking.txt already")
+    asked = parser.parse_args()
+    if not set(asked.cases) <= set(CASES):
+        parser.error(f"the cases are {', '.join(CASES)}")
+    found = measure(
+        asked.repeats, Environment("tracking", asked.peers), asked.scale, asked.cases or CASES, asked.graphs
+    )
+    print_table("Targets", Target._fields, found)
