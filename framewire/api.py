@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
 
+from framewire.core.collector import collect_rarely
 from framewire.core.cores import limit_library_threads
 from framewire.core.errors import FramewireError, InputError, RunError
 
@@ -140,6 +141,7 @@ class _Relay:
 
 def _serve() -> None:
     limit_library_threads()
+    collect_rarely()
     signal.signal(signal.SIGINT, lambda *_: sys.exit(130))
     from framewire.pipeline import system
     from framewire.running import run_graph

@@ -4,6 +4,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
+from framewire.core.collector import collect_as_usual
 from framewire.core.errors import InputError, RunError
 from framewire.pipeline.loading import load_graph
 from framewire.pipeline.summary import Observer
@@ -20,6 +21,7 @@ def run_graph(
 ) -> Outcome:
     """`request` holds the arguments of `load_graph`. This forks, so the process must have no threads."""
     graph, remote = load_graph(**request), None
+    collect_as_usual()
     with ExitStack() as stack:
         if ui is not None:
             from framewire.web import serve
