@@ -27,8 +27,12 @@ class Feedback:
         return len(self.awaited) >= self.lag
 
     @property
+    def has_arrived(self) -> bool:
+        return bool(self.awaited) and self.awaited[0] in self.returned
+
+    @property
     def late(self) -> bool:
-        return self.due and self.awaited[0] not in self.returned
+        return self.due and not self.has_arrived
 
 
 class StageLane(Lane):
@@ -138,7 +142,8 @@ class StageLane(Lane):
 
     def _process(self, visit: Visit) -> None:
         for feedback in self._feedback.values():
-            if feedback.due:
+            # A camera's results need not be repeatable, so it gets feedback as soon as there is any.
+            while feedback.due or (self.order.live and feedback.has_arrived):
                 self.stage.feedback(self.unwrap(feedback.returned.pop(feedback.awaited.popleft())).frame)
         self.stage.process(visit.frame)
         if self._feedback and self.stage.awaits(visit.frame):

@@ -16,6 +16,7 @@ from framewire.core.cores import cores
 from framewire.core.errors import FramewireError
 from scripts.bench import (
     accuracy,
+    cameras,
     clips,
     counting,
     detection,
@@ -47,6 +48,7 @@ PARTS = (
     "trackers",
     "count",
     "sketch",
+    "cameras",
     "reconnect",
     "viewer",
     "report",
@@ -132,6 +134,8 @@ def main() -> None:
     if "count" in parts:
         targets += counting.measure(arguments.repeats, peers)
         setting["Counting peer"] = peers.versions("ultralytics", "openvino", "torch")
+    if "cameras" in parts:
+        targets += cameras.measure(peers)
     if "sketch" in parts:
         targets += sketch.measure()
     for part, module in ("reconnect", reconnect), ("viewer", viewer), ("report", report_cost):

@@ -33,8 +33,8 @@ NOTHING = np.empty((0, 5))
 class Attention:
     """Works in the pixels of the thumbnails that it is given."""
 
-    def __init__(self, is_answered: bool):
-        self._is_answered = is_answered
+    def __init__(self, is_answered: bool, is_live: bool = False):
+        self._is_answered, self._is_live = is_answered, is_live
         self._tracker = Tracker(start_score=0.2, memory=MEMORY)
         self._sent: deque[Array | None] = deque()  # the camera's move before each unanswered look
         self._reference: Array | None = None  # the picture at the last look
@@ -48,6 +48,8 @@ class Attention:
         """This frame's regions, or None for all of it. `learn` takes the answers, in order."""
         if move is not None:
             self._move = move if self._move is None else move @ self._move
+        if self._is_live and self._sent:  # the detector is behind, and another look would only wait
+            return NOTHING
         is_wary = time - self.misled < WARY_FOR
         interval = min(self._interval, WARY_INTERVAL) if is_wary else self._interval
         if time + period - self._looked < min(interval, LONGEST_STRIDE * period) * 1.001:

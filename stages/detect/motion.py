@@ -27,7 +27,7 @@ class Motion(Stage):
         return False  # it only describes the samples that another stage asked for
 
     def setup(self) -> None:
-        self._camera, self._attention = CameraMotion(), Attention(self.has_feedback)
+        self._camera, self._attention = CameraMotion(), Attention(self.has_feedback, self.stream.live)
         self._since = 0  # the first frame of this scene
         self._scale = np.ones(2)  # source pixels in a thumbnail's
 
@@ -42,7 +42,7 @@ class Motion(Stage):
         if self.mode == "full":
             return
         if frame.fields.get("_cut"):
-            self._attention, self._since = Attention(self.has_feedback), frame.number
+            self._attention, self._since = Attention(self.has_feedback, self.stream.live), frame.number
         regions = self._attention.choose(frame.time, 1 / self.stream.rate, grey, move)
         frame.regions = None if regions is None else regions * self._region_scale
 
