@@ -6,7 +6,7 @@ stages:
   infer:      {model: yolov5n, replicas: auto}   # every class: from above, cars are called other things
   nms:        {across_labels: true}
   track:      {score: 0.15}            # low, since `vehicles` drops what never drives
-  vehicles:   {type: "framewire.stages.traffic.vehicles:Vehicles"}
+  vehicles:
   embed:
   classify:                            # examples: a folder with a folder of crops for each type
   sketch:

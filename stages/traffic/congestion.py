@@ -108,7 +108,6 @@ class Congestion(Stage):
         gaps = np.concatenate([_occupancy(rows[:, :4]) for rows in traffic[::-5]])
         vehicles, occupancy = len(speeds) / len(traffic), float(gaps.mean()) if len(gaps) else 0.0
         facts = {"speed": speed and round(speed, 2), "occupancy": round(occupancy, 2)}
-        totals.update(facts, vehicles=round(vehicles, 1))
 
         previous = totals.get("level")
         level = level_of(speed, occupancy, vehicles, previous)
@@ -117,6 +116,7 @@ class Congestion(Stage):
         elif not previous or frame.time - self._agreed >= HOLD:
             totals["level"], self._agreed = level, frame.time
             frame.event("congestion", level=level, previous=previous, **facts)
+        totals.update(facts, vehicles=round(vehicles, 1))
         seconds = totals.setdefault("seconds", {})
         seconds[totals["level"]] = round(seconds.get(totals["level"], 0) + frame.time - self._booked, 3)
         self._booked = frame.time

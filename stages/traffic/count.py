@@ -138,7 +138,11 @@ class Count(Stage):
             Zone(name, polygon, totals.setdefault("zones", {}).setdefault(name, dict(BLANK)))
             for name, polygon in self.zones.items()
         ]
-        for name in self.lines or [MAIN]:
+        names = self.lines or [MAIN]
+        for name, line in list(totals.items()):  # a line that has gone stays only if it counted something
+            if name not in names and isinstance(line, dict) and line.get("by_label") == {}:
+                del totals[name]
+        for name in names:
             totals.setdefault(name, {"forward": 0, "backward": 0, "by_label": {}})
         chosen = totals.get(MAIN, {}).get("chosen_for")
         self._use(self.lines or ({MAIN: totals[MAIN]["points"]} if chosen else {}))

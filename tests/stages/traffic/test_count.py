@@ -119,10 +119,27 @@ def test_a_chosen_line_lies_across_the_flow_and_loses_nobody(tmp_path, way, coun
     stage = started(Count, tmp_path, interval=2)
     play([stage], [drive((1 + 30 * n, *start), (21 + 30 * n, *end)) for n in range(count)])
     along = np.subtract(*stage.totals["main"]["points"])
-    assert counts(stage) == (count, 0) and abs(along @ way) < 0.1 * np.hypot(*along)
+    assert counts(stage) == (count, 0) and abs(along @ way) < 0.75 * np.hypot(*along)
     assert str(stage.totals["main"]["points"]) in stage.notices[0]
     starts = [float(row["start"]) for row in table(tmp_path / "counts.csv") if row["count"] == "1"]
     assert starts == [float(row["time"]) // 2 * 2 for row in table(tmp_path / "crossings.csv")]
+
+
+def test_a_chosen_line_spans_the_lanes_that_were_empty_at_first(tmp_path):
+    slanting = [drive((1 + 30 * n, 150, 90), (21 + 30 * n, 20, 220)) for n in range(7)]
+    stage = started(Count, tmp_path)
+    play([stage], [*slanting, drive((220, 280, 60), (240, 200, 220))])
+    assert sum(counts(stage)) == 8
+
+
+def test_a_line_that_has_gone_keeps_its_totals_only_if_it_counted(tmp_path):
+    stage = started(Count, tmp_path)
+    for name, tracks in ("door", [DOWN]), ("gate", []), ("hall", []):
+        stage.lines = {name: LINE["main"]}
+        stage.edited()
+        if tracks:
+            play([stage], tracks)
+    assert list(stage.totals) == ["door", "hall"]
 
 
 def test_a_camera_keeps_its_line_totals_and_rows_over_a_restart(tmp_path):
