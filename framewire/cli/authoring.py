@@ -26,7 +26,7 @@ def stages(
     names: Names = None,
     markdown: Annotated[bool, typer.Option("--markdown", help="As a reference page.")] = False,
 ) -> None:
-    """Explain every option of the named stages, or of all that are installed."""
+    """Explain the options of the named stages, or of all."""
     from framewire.authoring.reference import PREFACE, as_markdown, as_text
 
     parts = [
@@ -36,7 +36,10 @@ def stages(
 
 
 def schema(names: Names = None) -> None:
-    """Print a JSON Schema of graphs, for editors: of the installed stages, and those that you name."""
+    """Print a JSON Schema of graphs, for editors.
+
+    It covers the installed stages, and those that you name.
+    """
     print(_schema(names or []), end="")
 
 

@@ -2,25 +2,24 @@
 
 import sys
 import time
-from collections import deque
+from collections import defaultdict, deque
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
-from framewire.pipeline.graph import SUMMARY_KEYS
 from framewire.pipeline.supervisor import Outcome
 
-PLAIN_LINE_EVERY = 5.0  # seconds
+PLAIN_LINE_EVERY = 5.0, 600.0  # seconds, at first and at most: a service's log must not fill with them
 RATE_WINDOW = 30.0
 MOST_STREAMS_LISTED = 8
-IN_THE_HEADLINE = ("model", "engine", "precision", "pixels", "whole_pixels")
+MOST_LISTED = 30  # lines of totals for a stream, and totals on a line
 
 
 class Display:
     def __init__(self) -> None:
         self._history: deque[tuple[float, int]] = deque()
         self._bar = _Bar() if sys.stderr.isatty() else None
-        self._show_at, self._has_spoken = 0.0, False
+        self._began, self._show_at, self._has_spoken = time.monotonic(), 0.0, False
 
     def notice(self, text: str) -> None:
         if self._bar:
@@ -32,7 +31,8 @@ class Display:
         now = time.monotonic()
         if now < self._show_at:
             return
-        self._show_at = now + (0 if self._bar else PLAIN_LINE_EVERY)
+        soonest, latest = PLAIN_LINE_EVERY
+        self._show_at = now + (0 if self._bar else min(max(soonest, (now - self._began) / 10), latest))
         text = self._describe(now, done, total and max(total, done))
         if self._bar:
             self._bar.update(done, total, text)
@@ -47,9 +47,11 @@ class Display:
             self._bar.stop()
 
     def conclude(self, outcome: Outcome) -> None:
+        from framewire.report.totals import ending
+
         summary, timings = outcome.summary, outcome.summary["timings"]
         if not (outcome.error and summary["frames"] == 0):
-            status, frames = summary["status"].capitalize(), summary["frames"]
+            status, frames = ending(summary), summary["frames"]
             print(f"{status}: {frames} frames in {timings['seconds']:.1f} s ({timings['fps']} fps)")
             if summary["is_live"]:
                 restarts = sum(stage["restarts"] for stage in timings["stages"].values())
@@ -67,6 +69,9 @@ class Display:
                 _print_totals(f"{name}/" if name else "", stream)
             if len(streams) > MOST_STREAMS_LISTED:
                 print(f"The totals of all {len(streams)} streams are in summary.json.")
+            for name in "clips.csv", "report.html":
+                if (outcome.folder / name).exists():
+                    print(f"See {outcome.folder / name}")
             print(f"Output: {outcome.folder}", flush=True)
 
     def _describe(self, now: float, done: int, total: int | None) -> str:
@@ -120,20 +125,13 @@ def _log(text: str) -> None:
 
 
 def _print_totals(prefix: str, summary: dict[str, Any]) -> None:
-    for stage, totals in summary.items():
-        if stage in SUMMARY_KEYS:
-            continue
-        # One level down are such things as the lines of `count`.
-        inner = {
-            f"{stage}.{key}": part
-            for key, part in totals.items()
-            if isinstance(part, dict) and key != "survey"
-        }
-        for name, part in ({stage: totals} | inner).items():
-            shown = [
-                f"{key} {round(value, 2) if isinstance(value, float) else value}"
-                for key, value in part.items()
-                if isinstance(value, int | float | str) and key not in IN_THE_HEADLINE
-            ]
-            if shown:
-                print(f"{prefix}{name}: {', '.join(shown)}")
+    """In the graph's order, so that what it is for comes last."""
+    from framewire.report.totals import deliveries, findings
+
+    stages, groups = list(summary["timings"]["stages"]), defaultdict(list)
+    totals = findings(summary) | deliveries(summary)
+    for (*group, key), value in sorted(totals.items(), key=lambda item: stages.index(item[0][0])):
+        groups[".".join(group)].append(f"{key} {round(value, 2) if isinstance(value, float) else value}")
+    for name, figures in list(groups.items())[-MOST_LISTED:]:
+        more = ["..."] * (len(figures) > MOST_LISTED)
+        print(f"{prefix}{name}: {', '.join(figures[:MOST_LISTED] + more)}")

@@ -129,7 +129,7 @@ def check(graph: GraphName, source: Sources = None, model: Model = None, set: Se
 
 @app.command()
 def build(graph: GraphName, source: Sources = None, model: Model = None, set: Settings = None) -> None:
-    """Fetch a graph's model and build its engine now, so that the first run starts at once."""
+    """Fetch a graph's model and build its engine ahead of a run."""
     from framewire.cli.build import build_models
 
     build_models(_load(graph, source, model, set))
@@ -154,7 +154,7 @@ def keys(
 
 @app.command()
 def doctor() -> None:
-    """Show the engines, GPU, codecs, cameras and caches that were found, and how to fix what is missing."""
+    """Check the engines, GPU, codecs, cameras and caches. It says how to fix what is missing."""
     from framewire.cli.doctor import examine
 
     raise typer.Exit(0 if examine() else 1)

@@ -19,7 +19,7 @@ def query(
     like: Annotated[Path, typer.Argument(help="One object's crop, or a folder of crops for each type.")],
     embedder: Annotated[str | None, typer.Option(help="The sketch's ONNX embedder, if it has moved.")] = None,
 ) -> None:
-    """Say how common a picture's look is, or estimate the number of each type from examples."""
+    """Say how common a picture's look is, or estimate types' numbers."""
     from framewire.stages.appearance.embedders import PLAIN, open_embedder
     from framewire.stages.appearance.examples import embed_examples, read_crop
     from framewire.stages.appearance.lsh import LshSketch, identity

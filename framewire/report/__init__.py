@@ -11,13 +11,13 @@ from framewire.pipeline.folder import FILE, FORMAT
 from framewire.report.figures import Figures, saved
 from framewire.report.logs import Record
 from framewire.report.markup import STYLE, Html, duration, section, table, tag, words
-from framewire.report.sections import describe, event_tiles, findings, losses, tiles
+from framewire.report.sections import describe, event_tiles, tiles
+from framewire.report.totals import Totals, ending, findings, losses
 
 MOST_DETAILED, MOST_LISTED, MOST_COLUMNS, MOST_NOTES, MOST_THUMBNAILS = 8, 5000, 6, 100, 48
 BYTES_PER_SECOND = (
     200_000  # of frames read for each second that the run took, which bounds the report's share
 )
-STATUS = {"done": "Finished", "running": "Unfinished: still running, or killed"}
 HEAD = """<!doctype html><html lang="en"><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1"><link rel="icon" href="data:,">
 <meta http-equiv="Content-Security-Policy"
@@ -38,10 +38,9 @@ def write_report(folder: Path) -> Path:
     busiest = sorted(streams, key=lambda stream: (-stream.counts().total(), -stream.summary["frames"]))[
         :MOST_DETAILED
     ]
-    status = STATUS.get(summary["status"], summary["status"].capitalize())
     body: list[Any] = [
         tag("h1", title := f"{summary['graph']}: {folder.resolve().name}"),
-        tag("small", f"{status}. Report made on {time.strftime('%Y-%m-%d at %H:%M %Z')}."),
+        tag("small", f"{ending(summary)}. Report made on {time.strftime('%Y-%m-%d at %H:%M %Z')}."),
         _notes(summary),
         _overview(summary, streams, busiest) if len(streams) > 1 else None,
     ]
@@ -73,7 +72,7 @@ def _overview(summary: Record, streams: list[Figures], detailed: list[Figures]) 
         ("frames", summary["frames"]),
     ]
     headline += [*event_tiles(streams), *sum((losses(each.summary) for each in streams), Counter()).items()]
-    found = [findings(stream.summary) for stream in streams[:MOST_LISTED]]
+    found = [_cells(findings(stream.summary)) for stream in streams[:MOST_LISTED]]
     columns = [path for path, _ in Counter(path for each in found for path in each).most_common(MOST_COLUMNS)]
     rows = []
     for index, (stream, totals) in enumerate(zip(streams, found, strict=False)):
@@ -95,6 +94,17 @@ def _overview(summary: Record, streams: list[Figures], detailed: list[Figures]) 
         tiles(headline),
         section("Streams", hint, table(header, rows), table(["Failed", "Why"], errors[:MOST_NOTES])),
     ]
+
+
+def _cells(found: Totals) -> Totals:
+    """A split such as `by_label` is one cell, since a column each would show only some of its parts."""
+    cells: Totals = {}
+    for path, value in found.items():
+        if len(path) > 2 and path[-2].startswith("by_"):
+            cells.setdefault(path[:-1], {})[path[-1]] = value
+        else:
+            cells[path] = value
+    return cells
 
 
 def _machine(summary: Record) -> Html | None:

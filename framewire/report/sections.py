@@ -5,9 +5,10 @@ from itertools import islice, zip_longest
 from typing import Any
 
 from framewire.report import drawings
-from framewire.report.figures import CELL, TROUBLES, Figures, backdated, flat, is_number, saved
+from framewire.report.figures import CELL, TROUBLES, Figures, backdated, is_number, saved
 from framewire.report.logs import Record
 from framewire.report.markup import Html, duration, moment, section, shown, table, tag, words
+from framewire.report.totals import Totals, findings, losses, totals_of
 
 MOST_TILES, MOST_CHARTS, MOST_ROWS = 12, 6, 80
 # By the keys of a stage's `frames_by_method`.
@@ -19,31 +20,6 @@ TRUST = {
     "sizes": "Rough. The floor was not found, so distances come from each person's size in the picture.",
     "scale": "Rough. One scale for the whole picture, which ignores perspective.",
 }
-# A stage with one of these sets of totals moves data, and has found nothing out about the scene.
-PLUMBING = ({"engine"}, {"segments"}, {"unsent"}, {"events", "waiting"}, {"outages", "state"})
-
-
-def totals_of(summary: Record) -> dict[tuple[str, ...], Any]:
-    """Every total by its path, the last stage's first: a graph ends with what it is for."""
-    stages = {name: summary.get(name, {}) for name in reversed(summary["timings"]["stages"])}
-    return {
-        path: value
-        for path, value in flat(stages)
-        if path[1] != "survey" and path[1][:1] != "_" and value != []
-    }
-
-
-def findings(summary: Record) -> dict[tuple[str, ...], Any]:
-    """The totals that are about the scene, not about the work: each stage's plainest first."""
-    stages = list(reversed(summary["timings"]["stages"]))
-    chosen = [
-        (path, value)
-        for path, value in totals_of(summary).items()
-        if (is_number(value) or (isinstance(value, str) and 0 < len(value) < 20))
-        and not path[1].startswith(("frames", "method"))
-        and not any(keys <= summary[path[0]].keys() for keys in PLUMBING)
-    ]
-    return dict(sorted(chosen, key=lambda item: (stages.index(item[0][0]), len(item[0]))))
 
 
 def tiles(figures: list[tuple[str, Any]]) -> Html:
@@ -65,7 +41,10 @@ def describe(stream: Figures, pictures: int) -> list[Any]:
     headline = [("images" if stills else "frames", summary["frames"])]
     headline += [("of footage", duration(seconds))] if seconds and not stills else []
     headline += event_tiles([stream])
-    headline += [(words(*path), value) for path, value in findings(summary).items()]
+    headline += [
+        (words(*(key for key in path if not key.startswith("by_"))), value)
+        for path, value in findings(summary).items()
+    ]
     if stills and stream.step == 1:
         headline += [(str(label), count) for label, count in stream.columns["label"].most_common()]
     totals = totals_of(summary)
@@ -189,7 +168,7 @@ def _objects(stream: Figures) -> Html | None:
     return table(["Column", "Over all sightings"], rows)
 
 
-def _calibration(stream: Figures, totals: dict[tuple[str, ...], Any]) -> list[Any]:
+def _calibration(stream: Figures, totals: Totals) -> list[Any]:
     used = {
         path[-1]: n
         for path, n in totals.items()
@@ -207,21 +186,6 @@ def _calibration(stream: Figures, totals: dict[tuple[str, ...], Any]) -> list[An
             check = "If the calibration is right, these squares lie flat on the floor and are one metre wide."
             return [tag("div.pair", tag("div", parts), drawings.picture(scene, check, grid))]
     return parts
-
-
-def losses(summary: Record) -> Counter[str]:
-    """What a stream's figures leave out. Only entries above 0."""
-    stages, totals = summary["timings"]["stages"], totals_of(summary)
-    source = summary.get(next(iter(stages)), {})
-    figures = {
-        "outages": source.get("outages", 0),
-        "seconds with no picture": source.get("outage_seconds", 0),
-        "restarts of stages": sum(stage.get("restarts", 0) for stage in stages.values()),
-        "frames skipped to keep up": summary["dropped"],
-        "frames lost in faults": summary.get("lost", 0),
-    }
-    figures |= {words(*path): value for path, value in totals.items() if path[1].startswith("unrecorded_")}
-    return +Counter({name: value for name, value in figures.items() if is_number(value)})
 
 
 def _troubles(stream: Figures) -> list[Any]:

@@ -30,6 +30,8 @@ class Helmets(Stage):
 
 @pytest.fixture(scope="module")
 def browser():
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not installed")
     with sync_playwright() as playwright:
         flags = ["--disable-gpu", "--disable-background-networking"]
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
@@ -79,7 +81,7 @@ def test_clips_with_no_records_no_pictures_and_a_failure(tmp_path):
     assert framewire("run", graph, "--out", tmp_path / "out").returncode == 1
     text = text_of(tmp_path / "out")
     assert "12 streams 1 failed" in text and "clip2 clip2 is unreadable" in text and "clip11 done 4" in text
-    assert "Failed" in text_of(tmp_path / "out/clip2")
+    assert "Done with 11 of 12 streams" in text and "Failed" in text_of(tmp_path / "out/clip2")
 
 
 def test_a_killed_cameras_week_is_sampled_evenly_and_its_events_counted_exactly(tmp_path):

@@ -31,14 +31,15 @@ function totalRows(totals, path) {
 }
 
 export function showCounts(totals) {
-  const groups = Object.entries(totals).flatMap(([stage, own]) => totalRows(own, [stage]).slice(0, MOST_TOTALS));
+  const found = Object.entries(totals).filter(([, own]) => !("engine" in own || "embedder" in own)); // Graph shows their work
+  const groups = found.flatMap(([stage, own]) => totalRows(own, [stage]).slice(0, MOST_TOTALS));
   show($("totals"), groups, () => groups.flatMap(({ path, figures }) => [html("h3", {}, path.join(" › ")), html("dl", {}, ...pairs(figures))]));
 }
 
 export function showEvents(events) {
   const row = ({ type, time, wall_time, data }) => {
     const told = Object.entries(data).filter(([key]) => !/^time$|frame$/.test(key));
-    const details = told.map(([key, value]) => `${words(key)} ${text(value)}`);
+    const details = told.map(([key, value]) => `${words(key)}: ${text(value)}`);
     const when = wall_time ? new Date(wall_time * 1000).toLocaleTimeString() : clock(time);
     return html("li", {}, html("b", {}, words(type)), html("time", {}, when), html("small", {}, details.join(" · ").slice(0, 200)));
   };
