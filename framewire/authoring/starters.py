@@ -2,6 +2,7 @@
 
 import keyword
 import os
+import re
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -61,6 +62,8 @@ def new_graph(name: Path, like: str, schema: str) -> str:
     path = name if name.suffix in (".yaml", ".yml") else Path(f"{name}.yaml")
     # In a user's file a named model is their choice, and would lose its fallback.
     text = model.read_text("utf-8").replace(f"model: {DEFAULT_MODEL}, ", "")
+    # Last in the chain, `records` gets the events of a stage that the user adds anywhere.
+    text = re.sub(r"(?m)^(  records:) +\{from: \w+\}", r"\1", text)
     files = {path: f"# yaml-language-server: $schema={SCHEMA_FILE}\n{text}"}
     if not os.path.lexists(beside := path.with_name(SCHEMA_FILE)):
         files[beside] = schema
@@ -79,7 +82,10 @@ def new_stage(name: Path) -> str:
         raise InputError(f"Python or framewire already uses the name {module!r}. Choose another.")
     made = _create({path: STAGE.format(kind=kind), test: TEST.format(kind=kind, module=module)})
     entry = f"  {module}: {{type: '{path}:{kind}'}}"
-    return f"{made}\nTest it with: pytest {test}\nPut it in a graph, after `nms`:\n{entry}"
+    return (
+        f"{made}\nTest it with: pytest {test}\nStart a graph with: framewire new graph NAME --from count\n"
+        f"Put it in the graph, above `render`:\n{entry}"
+    )
 
 
 def _create(files: dict[Path, str]) -> str:

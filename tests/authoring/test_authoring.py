@@ -126,6 +126,8 @@ def test_a_new_graph_is_valid_and_nothing_is_overwritten(tmp_path):
     assert framewire("new", "graph", "site/gate", "--from", "distancing", cwd=tmp_path).returncode == 0
     [options] = load_graph(tmp_path / "site/gate.yaml").streams.values()
     assert "distancing" in options and "model" not in options["infer"]  # so it keeps its fallback
+    text = (tmp_path / "site/gate.yaml").read_text()
+    assert text.endswith("  video:\n  records:\n")  # so it records a stage that is added anywhere
     (tmp_path / "site/test_crowd.py").write_text("mine")
     before = {path: path.read_bytes() for path in tmp_path.glob("site/*")}
     assert len(before) == 3
