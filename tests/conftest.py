@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,30 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+
+# From .ci/install_servers.sh. In CI, .ci/check_skips.py fails a run that lacks one.
+PROGRAMS = ("ffmpeg", "ffprobe", "gst-launch-1.0", "mediamtx", "mosquitto", "mosquitto_passwd", "openssl")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """A test or fixture that starts a program which this machine lacks is skipped."""
+    try:
+        return (yield)
+    except FileNotFoundError as error:
+        if (program := Path(str(error.filename)).name) in PROGRAMS:
+            pytest.skip(f"{program} is not installed")
+        raise
+
+
+pytest_runtest_setup = pytest_runtest_call
+
+
+@pytest.fixture
+def gstreamer():
+    if not shutil.which("gst-launch-1.0"):
+        pytest.skip("GStreamer is not installed")
 
 
 @pytest.fixture(scope="session")

@@ -91,7 +91,7 @@ def test_a_change_of_size(testdata, tmp_path):
     assert score(testdata, output)["exposed"] == 0
 
 
-def test_a_live_run_hides_people_who_stand_while_its_stages_are_killed(testdata, tmp_path):
+def test_a_live_run_hides_people_who_stand_while_its_stages_are_killed(testdata, gstreamer, tmp_path):
     cv2.imwrite(str(tmp_path / "still.jpg"), pets(testdata)[0][0])
     source = f"gst:multifilesrc location={tmp_path}/still.jpg ! jpegdec ! identity sleep-time=30000"
     video = tmp_path / "out/video.mp4"

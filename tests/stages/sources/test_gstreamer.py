@@ -20,6 +20,8 @@ from framewire.stages.sources.payload import PAYLOADER, read_frames
 from tests.stages.media import Viewer, capture, difference, ffmpeg, make_clip, probe, shown
 from tests.support import framewire, has_lines, lines, living, start, summary, wait_for, write_graph
 
+pytestmark = pytest.mark.usefixtures("gstreamer")
+
 CAMERA = "gst:videotestsrc is-live=true pattern=black ! video/x-raw,width=320,height=240,framerate=100/1"
 SLOW = """
 import time

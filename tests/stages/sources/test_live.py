@@ -107,7 +107,7 @@ def test_a_camera_is_down_at_first_then_stalls_then_changes_size(tmp_path, clip,
     assert np.diff([frame.time for frame in viewer.frames]).min() > 0
 
 
-def test_logins_and_certificates(tmp_path, clip, monkeypatch):
+def test_logins_and_certificates(tmp_path, clip, gstreamer, monkeypatch):
     monkeypatch.setattr(live, "FIRST_LOGIN_RETRY", 100)
     monkeypatch.setattr(connection, "TRY_AGAIN_AFTER", 100)
     with (
