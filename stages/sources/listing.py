@@ -49,7 +49,8 @@ def list_source(source: str) -> Listing | None:
     path = Path(source)
     if os.path.isdir(source):  # noqa: PTH112 (Path's raises for a name that is too long)
         try:
-            listing = _sorted(path, [entry.name for entry in path.iterdir() if entry.name[0] != "."])
+            with os.scandir(path) as found:  # which tells the folders with no call for each entry
+                listing = _sorted(path, [_name(entry) for entry in found if entry.name[0] != "."])
         except OSError as error:
             raise unreadable(path, error) from None
         if listing.images or listing.videos:
@@ -92,12 +93,14 @@ def _matches(pattern: str) -> Listing:
     return _sorted(root, [str(path.relative_to(root)) for path in paths])
 
 
+def _name(entry: os.DirEntry[str]) -> str:
+    is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # noqa: PTH112 (it may loop)
+    return entry.name + "/" * is_folder
+
+
 def _sorted(root: Path, names: list[str]) -> Listing:
     listing = Listing(root)
     kinds = dict.fromkeys(IMAGE_SUFFIXES, listing.images) | dict.fromkeys(VIDEO_SUFFIXES, listing.videos)
     for name in sorted(names, key=natural_key):
-        if os.path.isdir(root / name):  # noqa: PTH112
-            listing.others.append(f"{name}/")
-        else:
-            kinds.get(Path(name).suffix.lower(), listing.others).append(name)
+        kinds.get(os.path.splitext(name)[1].lower(), listing.others).append(name)  # noqa: PTH122 (for speed)
     return listing

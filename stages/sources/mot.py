@@ -1,6 +1,7 @@
 """MOTChallenge sequence folders: `seqinfo.ini`, and where their pictures are."""
 
 import configparser
+import os
 import re
 import stat
 from collections.abc import Iterator
@@ -30,12 +31,17 @@ def is_sequence(path: Path) -> bool:
 
 def child(folder: Path | None, name: str) -> Path | None:
     """The folder's entry of this name in any letter case."""
-    return next((path for path in entries(folder) if path.name.lower() == name.lower()), None)
+    return next((folder / own for own in _names(folder) if folder and own.lower() == name.lower()), None)
 
 
 def entries(folder: Path | None) -> list[Path]:
+    return [folder / name for name in _names(folder) if folder]
+
+
+def _names(folder: Path | None) -> list[str]:
     try:
-        return sorted(path for path in folder.iterdir() if path.name[0] != ".") if folder else []
+        names = os.listdir(folder) if folder else []  # noqa: PTH208 (a Path for each of many images is slow)
+        return sorted(name for name in names if name[0] != ".")
     except OSError:
         return []
 
