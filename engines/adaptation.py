@@ -19,6 +19,7 @@ from framewire.engines.surgery import Surgeon
 # Protobuf, onnx and ONNX Runtime share no narrower base for their errors.
 GraphError = Exception
 CHECKED_BOXES = 200
+MOST_ONNX_BYTES = 2**31  # protobuf's own limit
 
 
 def adapt(path: Path, recognise: Callable[[Signature], Network], gpu: bool) -> tuple[Network, bytes]:
@@ -42,6 +43,8 @@ def _open(path: Path, gpu: bool) -> Export:
             from framewire.engines.importers import darknet
 
             export = Export(darknet.convert(path))
+        elif path.stat().st_size > MOST_ONNX_BYTES:
+            raise InputError(f"The model {path} is over 2 GiB, which no ONNX file is. Give another file.")
         else:
             export = Export(onnx.load(path, format="protobuf"))
         export = _without_nms(export, gpu)

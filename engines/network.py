@@ -6,6 +6,7 @@ import json
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
+from itertools import islice
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -22,6 +23,7 @@ from framewire.engines.families.signature import Signature
 from framewire.engines.labels import choose_classes, find_labels, label_files
 
 RECIPE = 5  # raise it when the cached files would come out differently
+MOST_PIECES = 4096  # a file is known by its size and first 256 MiB, so that one past a limit is refused soon
 Labels = Sequence[str] | str | None  # the names themselves, or a file of them
 
 
@@ -119,8 +121,10 @@ def _fingerprint(path: Path, labels: Labels, options: list[object]) -> str:
         for file in [path, *filter(Path.is_file, [*weights, *own, *shared, *given])]:
             digest.update(file.name.encode(errors="replace"))
             with file.open("rb") as stream:
-                for piece in pieces(stream):
-                    digest.update(piece)
+                checksum = 0  # several times quicker than SHA-256, and every replica's start waits for it
+                for piece in islice(pieces(stream), MOST_PIECES):
+                    checksum = zlib.crc32(piece, checksum)
+                digest.update(f" {file.stat().st_size} {checksum}".encode())
     except OSError as error:
         raise InputError(
             f"Cannot read {error.filename}: {error.strerror}. Check the model's files."

@@ -109,6 +109,8 @@ def _syntax_hint(problem: str, lines: list[bytes], line: int) -> str:
         return " Replace the no-break spaces on or above this line with plain ones."
     if b"${" in lines[line]:
         return " Inside { } or [ ], text with ${NAME} needs quotes."
+    if "nesting depth" in problem:  # the parser reads ahead, and can reach its own limit before ours
+        return f" Values are nested more than {MOST_DEPTH} deep."
     if "cannot start any token" in problem:
         return " Text that starts with `, @ or % needs quotes, and a Markdown fence is not part of a graph."
     if "unexpected ':'" in problem:

@@ -32,6 +32,8 @@ def convert(config: Config, weights: Path, output: Path, model: str) -> None:
         ) from None
     except MissingWeight as error:
         raise _unsupported(model, f"its weights lack {error}") from None
+    except (ValueError, IndexError, ArithmeticError, TypeError, AttributeError) as error:  # from NumPy
+        raise _unsupported(model, f"its weights have other shapes or types: {error}") from None
     output.write_bytes(graph.SerializeToString())
 
 

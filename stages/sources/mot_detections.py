@@ -12,7 +12,7 @@ from framewire.pipeline.stage import Location, Source
 from framewire.stages.detect.motion import Motion
 from framewire.stages.sources import mot
 from framewire.stages.sources.capture import Capture
-from framewire.stages.sources.mot_table import read_detections
+from framewire.stages.sources.mot_table import MOST_BYTES, read_detections
 
 USUAL_RATE = 30.0
 
@@ -37,7 +37,7 @@ class MotDetections(Source):
         return {path.name: {"source": str(path)} for path in inside if mot.is_sequence(path)}
 
     def prepare(self) -> dict[str, Any]:
-        next(mot.lines(self._file(), 1 << 62), None)
+        next(mot.lines(self._file(), MOST_BYTES), None)
         return {}
 
     def setup(self) -> None:

@@ -34,7 +34,8 @@ class Recording:
     name: str
     open: Callable[[], InputContainer]
     rate: float | None = None  # in place of its own
-    advice: str = "Give a video file that plays."  # if no frame decodes
+    # For when no frame decodes, which is also all that shows of a picture that the decoder's guard refuses.
+    advice: str = f"Give a video file that plays; the limit is {LONGEST_SIDE} pixels a side."
 
 
 def video_file(path: Path, rate: float | None = None) -> Recording:

@@ -136,3 +136,18 @@ def test_a_cfg_with_a_changed_line_is_refused_or_has_the_shapes_that_it_declares
         declared = model.signature.outputs
         model.try_out()
         assert model.signature.outputs == declared
+
+
+@given(st.data())
+def test_changed_weights_are_refused_or_make_a_network_that_runs(original, data):
+    path = edited(original, original.read_bytes())
+    content = bytearray(path.with_suffix(".weights").read_bytes())
+    at = data.draw(st.integers(0, 24) | st.integers(0, len(content)))
+    patch = data.draw(st.binary(max_size=12) | st.floats(width=32).map(lambda x: np.float32(x).tobytes()))
+    content[at : at + data.draw(st.sampled_from([len(patch), 0, len(content)]))] = patch
+    path.with_suffix(".weights").write_bytes(content)
+    with suppress(InputError):
+        model = Export(convert(path))
+        declared = model.signature.outputs
+        model.try_out()
+        assert model.signature.outputs == declared
