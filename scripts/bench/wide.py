@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 from framewire.core.errors import RunError
 from scripts.bench import wide_inputs as inputs
@@ -122,32 +123,34 @@ class Watch:
     """Times each command once, however many cases need it."""
 
     def __init__(self, repeats: int):
-        self._repeats, self._seconds = repeats, dict[str, float]()
+        self._repeats, self._results = repeats, dict[str, tuple[float, dict[str, Any]]]()
 
-    def __call__(self, job: Job, frames: int = 0, warm_up: bool = False) -> float:
-        key = str(job(fresh("wide")))
-        if key not in self._seconds:
-            times = [timed(job(out := fresh("wide"))) for _ in range(warm_up + self._repeats)]
-            if frames and (done := json.loads((out / "summary.json").read_bytes())["frames"]) != frames:
-                raise RunError(f"{key} ran {done} frames of {frames}, so it cannot be compared.")
-            self._seconds[key] = median(times[warm_up:])
-        return self._seconds[key]
+    def __call__(self, job: Job, warm_up: bool = False) -> tuple[float, dict[str, Any]]:
+        """The seconds and, for framewire, the summary."""
+        key = str(job(out := fresh("wide")))
+        if key not in self._results:
+            times = [timed(job(fresh("wide"))) for _ in range(warm_up + self._repeats)]
+            summary = json.loads(path.read_bytes()) if (path := out / "summary.json").exists() else {}
+            self._results[key] = median(times[warm_up:]), summary
+        return self._results[key]
 
 
 def race(watch: Watch, peers: Environment, case: str, graph: str, given: Input) -> tuple[list[object], float]:
     """A row, and the ratio of our slower way. A peer that runs only a part is charged its start-up once."""
-    is_short = graph == "track" or given.frames == 1
-    least = given if is_short else photographs(1) if case == "images" else clip(Scene(frames=1), graph)
+    is_least, part = graph == "track" or given.frames == 1, given.part or given
+    least = given if is_least else photographs(1) if case == "images" else clip(Scene(frames=1), graph)
     watch(partial(command, graph, least), warm_up=True)
-    start, part = watch(partial(peer, peers, graph, least), warm_up=True), given.part or given
-    theirs = start + (watch(partial(peer, peers, graph, part)) - start) * given.frames / part.frames
-    ours = watch(partial(command, graph, given), given.frames)
-    called = "" if given.part else watch(partial(from_python, graph, given), given.frames)
+    start, _ = watch(partial(peer, peers, graph, least), warm_up=True)
+    theirs = start + (watch(partial(peer, peers, graph, part))[0] - start) * given.frames / part.frames
+    ours, summary = watch(partial(command, graph, given))
+    if summary["frames"] != given.frames:
+        raise RunError(f"{graph} ran {summary['frames']} of {given.frames} frames, so it cannot be compared.")
+    called = 0 if given.part else watch(partial(from_python, graph, given))[0]
     say(f"{case}, {graph}: {ours:.1f} s, and the peer {theirs:.1f} s")
-    shown = f"{theirs:.0f}, from {part.frames} frames" if given.part else theirs
-    ratio = theirs / max(ours, called or 0)
-    starting = "" if is_short else start
-    return [case, graph, given.size, given.frames, ours, called, shown, starting, f"{ratio:.2f}×"], ratio
+    row = [graph, given.size, given.frames, f"{summary['examined']:.0%}" if summary["examined"] else ""]
+    row += [ours, called or "", f"{theirs:.0f}, from {part.frames} frames" if given.part else theirs]
+    ratio = theirs / max(ours, called)
+    return [*row, "" if is_least else start, f"{ratio:.2f}×"], ratio
 
 
 def first_record(job: Job) -> float:
@@ -162,48 +165,42 @@ def first_record(job: Job) -> float:
 
 
 def start_up(repeats: int, graphs: Collection[str]) -> Iterator[Target]:
-    timers: dict[tuple[str, float], Callable[[], float]] = {
-        ("`--help`", 0.3): partial(timed, [FRAMEWIRE, "--help"])
-    }
+    timers = [("`--help`", 0.3, partial(timed, [FRAMEWIRE, "--help"]))]
     for graph in graphs:
         given = crowd(1) if graph == "track" else clip(Scene(), graph)
-        timers[f"`check {graph}`", 0.5] = partial(
-            timed, [FRAMEWIRE, "check", graph, "--source", given.source]
-        )
+        check: Command = [FRAMEWIRE, "check", graph, "--source", given.source]
+        timers.append((f"`check {graph}`", 0.5, partial(timed, check)))
         if graph != "erase":  # which writes only a video
-            timers[f"First record of `{graph}`, {given.size}", 1.5] = partial(
-                first_record, partial(command, graph, given)
-            )
-    for (what, most), timer in timers.items():
+            job = partial(command, graph, given)
+            timers.append((f"First record of `{graph}`, {given.size}", 1.5, partial(first_record, job)))
+    for what, most, timer in timers:
         timer()
         seconds = median(timer() for _ in range(repeats))
         yield Target(what, f"≤ {most} s", f"{seconds:.2f} s", seconds <= most)
 
 
-def tenfold(graphs: Collection[str]) -> Iterator[Target]:
-    pairs = [
-        (graph, "frames", partial(clip, LOOP, graph), 300) for graph in ("distancing", "erase", "traffic")
-    ]
-    for graph, what, make, few in (
-        *pairs,
-        ("track", "objects", crowd, 1),
-        ("distancing", "streams", partial(streams, "distancing"), 1),
-    ):
-        if graph not in graphs:
-            continue
-        say(f"Ten times the {what}, {graph}")
-        seconds, peaks = [], []
-        for given in make(few), make(10 * few):
-            job, start = command(graph, given, fresh("wide")), time.perf_counter()
-            peaks.append(peak_megabytes(job) if what == "frames" else timed(job))
-            seconds.append(time.perf_counter() - start)
-        name = f"`{graph}`, ten times the {what} (to {given.frames} frames, {given.size})"
-        yield Target(
-            f"{name}: time", "≤ 10×", f"{seconds[1] / seconds[0]:.1f}×", seconds[1] <= 10 * seconds[0]
-        )
-        if what == "frames":
-            growth = peaks[1] / peaks[0] - 1
-            yield Target(f"{name}: memory", f"≤ +{MOST_GROWTH:.0%}", f"{growth:+.1%}", growth <= MOST_GROWTH)
+def tenfold(graph: str, what: str, make: Callable[[int], Input], few: int) -> Iterator[Target]:
+    say(f"Ten times the {what}, {graph}")
+    seconds, peaks = [], []
+    for given in make(few), make(10 * few):
+        job, start = command(graph, given, fresh("wide")), time.perf_counter()
+        peaks.append(peak_megabytes(job) if what == "frames" else timed(job))
+        seconds.append(time.perf_counter() - start)
+    name = f"`{graph}`, ten times the {what} (to {given.frames} frames, {given.size})"
+    slower, growth = seconds[1] / seconds[0], peaks[1] / peaks[0] - 1
+    yield Target(f"{name}: time", "≤ 10×", f"{slower:.1f}×", slower <= 10)
+    if what == "frames":
+        yield Target(f"{name}: memory", f"≤ +{MOST_GROWTH:.0%}", f"{growth:+.1%}", growth <= MOST_GROWTH)
+
+
+def scaling(graphs: Collection[str]) -> Iterator[Target]:
+    for graph in graphs:
+        if graph in ("distancing", "erase", "traffic"):  # between them, nearly every stage that has state
+            yield from tenfold(graph, "frames", partial(clip, LOOP, graph), LOOP.frames)
+        if graph == "distancing":
+            yield from tenfold(graph, "streams", partial(streams, graph), 1)
+        if graph == "track":
+            yield from tenfold(graph, "objects", crowd, 1)
 
 
 def measure(
@@ -222,13 +219,14 @@ def measure(
             if given := input_for(case, graph, scale):
                 name = f"{scale:.0%} of the {case}" if case in ("hour", "images") and scale != 1 else case
                 row, ratios[f"`{graph}`, {name}"] = race(watch, peers, case, graph, given)
-                rows.append([name, *row[1:]])
+                rows.append([name, *row])
     if rows:
-        header = ["Case", "Graph", "Input", "Frames", "Command", "Python", "Peer", "Peer's start-up", "Ratio"]
+        header = ["Case", "Graph", "Input", "Frames", "Examined", "Command", "Python", "Peer"]
+        header += ["Peer's start-up", "Ratio"]
         print_table(f"Every graph beside Ultralytics (seconds, median of {repeats})", header, rows)
         what, ratio = min(ratios.items(), key=lambda item: item[1])
         targets.append(Target(f"Worst of {len(rows)} ratios: {what}", "≥ 1×", f"{ratio:.2f}×", ratio >= 1))
-    return targets + (list(tenfold(graphs)) if "tenfold" in cases else [])
+    return targets + (list(scaling(graphs)) if "tenfold" in cases else [])
 
 
 if __name__ == "__main__":
