@@ -28,7 +28,8 @@ def _short(number: float) -> float:
 def _camera(text: str) -> str:
     if re.fullmatch(r"[0-9]{1,3}", text):
         return f"/dev/video{int(text)}"  # a bare number could also be a file's name
-    if not (re.fullmatch(rf"(?i)({'|'.join(SCHEMES)})://\S+", text) and text.isprintable()) or "${" in text:
+    is_url = re.fullmatch(rf"(?i)({'|'.join(SCHEMES)})://(.*@)?[^\s@]+", text)  # a password may hold spaces
+    if not (is_url and text.isprintable()) or "${" in text:
         raise ValueError(
             f"Give a webcam's number, or a URL that starts with {', '.join(SCHEMES)} and has no spaces. "
             "Files, pipelines and `${…}` can be set only in the graph's file."

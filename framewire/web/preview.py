@@ -70,8 +70,14 @@ class Preview(Listener):
 
     annotate: bool = False  # whether nothing upstream has drawn the objects and marks
 
+    def setup(self) -> None:
+        super().setup()
+        self._in_view = Frame().objects
+
     def process(self, frame: Frame) -> None:
         super().process(frame)
+        if frame.examined or len(frame.objects) or "id" in frame.objects:  # untracked, only looks have any
+            self._in_view = frame.objects
         sides = set()
         while self._socket.poll(0):
             sides.add(int(self._socket.recv()))
@@ -92,7 +98,7 @@ class Preview(Listener):
             "frame": frame.number,
             "size": frame.size,
             "regions": regions,
-            "labels": dict(Counter(frame.objects.labels.tolist()).most_common(8)),
+            "labels": dict(Counter(self._in_view.labels.tolist()).most_common(8)),
         }
         head = {"side": side, "about": about, "folder": self.stream.folder, "live": self.stream.live}
         self._send(head | {"cost": time.thread_time() - started}, jpeg.tobytes())

@@ -158,3 +158,10 @@ def test_a_refused_change_leaves_the_run_and_the_file():
 def test_a_camera_is_only_a_network_url_or_a_number(source):
     with pytest.raises(ValidationError, match="webcam's number"):
         Camera(stream="a", source=source)
+
+
+def test_only_a_cameras_password_may_hold_a_space():
+    source = "rtsp://admin:p@ss #1@gate/main"
+    assert Camera(stream="a", source=source).source == source
+    with pytest.raises(ValidationError, match="no spaces"):
+        Camera(stream="a", source=f"{source} stream")
