@@ -126,12 +126,14 @@ def _log(text: str) -> None:
 
 def _print_totals(prefix: str, summary: dict[str, Any]) -> None:
     """In the graph's order, so that what it is for comes last."""
+    from framewire.report.figures import flat
     from framewire.report.totals import deliveries, findings
 
-    stages, groups = list(summary["timings"]["stages"]), defaultdict(list)
-    totals = findings(summary) | deliveries(summary)
-    for (*group, key), value in sorted(totals.items(), key=lambda item: stages.index(item[0][0])):
-        groups[".".join(group)].append(f"{key} {round(value, 2) if isinstance(value, float) else value}")
+    wanted, groups = deliveries(summary) | (findings(summary) if summary["frames"] else {}), defaultdict(list)
+    for path, value in flat({name: summary.get(name, {}) for name in summary["timings"]["stages"]}):
+        if path in wanted:
+            shown = round(value, 2) if isinstance(value, float) else value
+            groups[".".join(path[:-1])].append(f"{path[-1]} {shown}")
     for name, figures in list(groups.items())[-MOST_LISTED:]:
         more = ["..."] * (len(figures) > MOST_LISTED)
         print(f"{prefix}{name}: {', '.join(figures[:MOST_LISTED] + more)}")

@@ -12,7 +12,7 @@ from framewire.report.figures import Figures, saved
 from framewire.report.logs import Record
 from framewire.report.markup import STYLE, Html, duration, section, table, tag, words
 from framewire.report.sections import describe, event_tiles, tiles
-from framewire.report.totals import Totals, ending, findings, losses
+from framewire.report.totals import RESTARTS, Totals, ending, findings, losses
 
 MOST_DETAILED, MOST_LISTED, MOST_COLUMNS, MOST_NOTES, MOST_THUMBNAILS = 8, 5000, 6, 100, 48
 BYTES_PER_SECOND = (
@@ -71,7 +71,9 @@ def _overview(summary: Record, streams: list[Figures], detailed: list[Figures]) 
         *[("failed", failed)] * bool(failed),
         ("frames", summary["frames"]),
     ]
-    headline += [*event_tiles(streams), *sum((losses(each.summary) for each in streams), Counter()).items()]
+    lost = sum((losses(each.summary) for each in streams), Counter())
+    lost[RESTARTS] = losses(summary)[RESTARTS]  # each stream tells of the same ones
+    headline += [*event_tiles(streams), *(+lost).items()]
     found = [_cells(findings(stream.summary)) for stream in streams[:MOST_LISTED]]
     columns = [path for path, _ in Counter(path for each in found for path in each).most_common(MOST_COLUMNS)]
     rows = []

@@ -11,7 +11,8 @@ Totals = dict[tuple[str, ...], Any]  # by path: the stage, then its keys
 
 # A stage with one of these sets of totals moves data, and has found nothing out about the scene.
 PLUMBING = ({"engine"}, {"embedder"}, {"segments"}, {"unsent"}, {"events", "waiting"}, {"outages", "state"})
-ABOUT_THE_WORK = ("frames", "frames_by_method", "frames_with_camera_moving", "method")
+ABOUT_THE_WORK = ("frames_by_method", "frames_with_camera_moving", "method")
+RESTARTS = "restarts of stages"
 DELIVERY = ("outages", "sent", "unsent", "refused", "dropped", "waiting")
 
 
@@ -33,6 +34,7 @@ def findings(summary: Record) -> Totals:
         for path, value in totals_of(summary).items()
         if (is_number(value) or (isinstance(value, str) and 0 < len(value) < 20))
         and path[1] not in ABOUT_THE_WORK
+        and path[-1] != "frames"
         and not _is_plumbing(summary[path[0]])
     }
     for path in [path for path in chosen if path[1:] == ("tracks",)][:-1]:  # the tracker has said how many
@@ -58,7 +60,7 @@ def losses(summary: Record) -> Counter[str]:
     figures = {
         "outages": source.get("outages"),
         "seconds with no picture": source.get("outages") and source.get("outage_seconds"),
-        "restarts of stages": sum(stage.get("restarts", 0) for stage in stages.values()),
+        RESTARTS: sum(stage.get("restarts", 0) for stage in stages.values()),
         "frames skipped to keep up": summary["dropped"],
         "frames lost in faults": summary.get("lost", 0),
     }

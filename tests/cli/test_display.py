@@ -17,7 +17,9 @@ TOTALS = {
     "video": {"segments": 1, "unrecorded_frames": 5},
     "mqtt": {"events": 7, "sent": 7, "refused": 0, "waiting": 0},
 }
-STAGES = {name: {"replicas": 1, "frames": 9, "ms_per_frame": 1, "restarts": 0} for name in TOTALS}
+STAGES = {
+    name: {"replicas": 1, "frames": 9, "ms_per_frame": 1, "restarts": int(name == "track")} for name in TOTALS
+}
 RUN = {"format": 1, "graph": "road", "status": "done", "frames": 9, "dropped": 0, "is_live": False}
 RUN |= {"examined": None, "timings": {"seconds": 1, "fps": 9, "stages": STAGES}}
 
@@ -35,9 +37,10 @@ def test_the_totals_at_the_end_are_results_and_not_bookkeeping(capsys):
     ]
 
 
-def test_the_reports_row_for_a_clip_has_every_type(tmp_path):
+def test_the_reports_row_for_a_clip_has_every_type_and_a_restart_counts_once(tmp_path):
     (tmp_path / "summary.json").write_text(json.dumps(RUN | {"streams": dict.fromkeys("ab", RUN | TOTALS)}))
-    assert write_report(tmp_path).read_text().count("<td>Bus 3, Van 4</td>") == 2
+    page = write_report(tmp_path).read_text()
+    assert page.count("<td>Bus 3, Van 4</td>") == 2 and "<b>1</b><small>restarts" in page
 
 
 def test_a_days_log_has_few_lines_of_progress(capsys, monkeypatch):
