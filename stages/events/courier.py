@@ -122,20 +122,17 @@ class Courier:
         if count := len(self._memory):
             self.notices.add(f"{count} events for {self._link.title} could be neither sent nor saved.")
         if count := len(self) - count:
-            self.notices.add(f"Events not yet sent to {self._link.title}: {count}. {self._advice}")
+            self.notices.add(
+                f"Events not yet sent to {self._link.title}: {count}. They wait in {self._path}, "
+                "and the next run that sends there sends them first. "
+                "To send them somewhere else, give that file as the option `spool`."
+            )
 
     @property
     def _is_wanted(self) -> bool:
         if self.streams:
             return True
         return time.monotonic() < self._left_at + LINGER and (self._link.lingers or len(self) > 0)
-
-    @property
-    def _advice(self) -> str:
-        return (
-            f"They wait in {self._path}, and the next run that sends there sends them first. "
-            "To send them somewhere else, give that file as the option `spool`."
-        )
 
     def _run(self) -> None:
         with self.lock:
@@ -163,7 +160,9 @@ class Courier:
             self._not_before = time.monotonic() + getattr(error, "seconds", 0)
             self._next_try = max(time.monotonic() + self._pause, self._not_before)
             cause = getattr(error, "strerror", None) or str(error).rstrip(".")
-            self.notices.add(f"Events cannot reach {self._link.title}: {cause}. {self._advice}")
+            self.notices.add(
+                f"Events cannot reach {self._link.title}: {cause}. They wait, and sending is tried again."
+            )
 
     def _send_one(self) -> None:
         with self._turn():
