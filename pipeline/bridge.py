@@ -6,7 +6,6 @@ machine's pool at its slot, in a plane of the stage that sent it, so the pool's 
 
 import hashlib
 import signal
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -28,7 +27,7 @@ from framewire.pipeline.routing import Post, Router
 from framewire.pipeline.stream_names import unique_name
 from framewire.pipeline.wire import Kind, Message, pack
 
-PROTOCOL = 1  # raise it whenever what crosses a link changes
+PROTOCOL = 2  # raise it whenever what crosses a link changes
 PATIENCE, TIME_FOR_LAST_WORDS = 10.0, 1.0  # seconds
 
 _NEWS = TypeAdapter(News)
@@ -72,7 +71,7 @@ class Bridge:
     def __init__(self, layout: Layout, prefix: str, control: Channel, keys: Keys):
         self._layout, self._graph, self._control, self._keys = layout, layout.graph, control, keys
         self._post = Post(layout, prefix, layout.bridge)
-        self._teller = ThreadPoolExecutor(1)  # so that the supervisor and the bridge never both wait to send
+        self._tell = control.send  # it waits if the supervisor hangs, and so the others notice a silence
         self._crossings: dict[int, Crossing] = {}
         self._indices: dict[str, int] = {}
         self._routers: dict[str, Router] = {}  # by far stage
@@ -86,7 +85,6 @@ class Bridge:
             self._links.close(TIME_FOR_LAST_WORDS)
         except FramewireError as error:
             self._tell(Failed(str(error), isinstance(error, InputError)))
-        self._teller.shutdown()
 
     def _serve(self) -> None:
         links, poller = self._links, zmq.Poller()
@@ -103,9 +101,6 @@ class Bridge:
                 self._deliver(content) if isinstance(content, Arrival) else self._tell(Word(machine, content))
             if links.tend():
                 self._tell(Alive(PATIENCE))
-
-    def _tell(self, message: object) -> None:
-        self._teller.submit(self._control.send, message)
 
     def _obey(self) -> None:
         for order in self._control.waiting():

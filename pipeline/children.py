@@ -11,15 +11,16 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from framewire.pipeline import system
 from framewire.pipeline.control import Alive, Channel
 
 MOST_DESCRIPTORS = 65536
-TIME_TO_START, TIME_TO_LISTEN = 60.0, 30.0  # seconds
+TIME_TO_START = 60.0  # seconds
 PATIENCE_IF_STOPPED = 1.5  # by SIGSTOP
 LONGEST_TICK = 0.5  # a longer gap means that the supervisor was not running either
+SIGNALS = {int(number): number.name for number in signal.Signals}
 
 
 @dataclass
@@ -37,7 +38,7 @@ class Child:
     silence: float = 0.0
     is_stopped: bool = False
     status: int | None = None
-    born: float = field(default_factory=time.monotonic)
+    worked: float = 0.0  # seconds, less its long silences: a slow `setup` or a hang proves nothing
 
     def has_died(self) -> bool:
         """A closed channel tells sooner, but a process that the stage itself forked may hold it open."""
@@ -49,16 +50,13 @@ class Child:
                 self.status = status
         return self.status is not None
 
-    def kill(self) -> None:
-        if self.status is None:
-            os.kill(self.pid, signal.SIGKILL)
-
     def end(self) -> str:
         """Kill the process if it still runs, and say how it ended."""
-        self.kill()
+        if self.status is None:
+            os.kill(self.pid, signal.SIGKILL)
         code = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1] if self.status is None else self.status)
         self.let_go()
-        return f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
+        return f"was killed by {SIGNALS.get(-code, -code)}" if code < 0 else f"exited with status {code}"
 
     def let_go(self) -> None:
         self.control.close()
@@ -69,7 +67,6 @@ class Children:
     def __init__(self, work: Callable[[int, Channel], None]):
         """`work` is what a new process does, given its index."""
         self.alive: dict[int, Child] = {}
-        self.is_impatient = False  # whether one that takes no orders is killed
         self._work, self._selector = work, selectors.PollSelector()
         self._ticked = time.monotonic()
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -79,9 +76,9 @@ class Children:
 
     def start(self, index: int) -> None:
         """By forking, so it shares the modules that checking the graph has already imported."""
-        sys.stdout.flush()
+        with suppress(OSError):
+            sys.stdout.flush()
         ours, theirs = socket.socketpair()
-        ours.settimeout(TIME_TO_LISTEN if self.is_impatient else None)
         watched, held = os.pipe()
         pid = os.fork()
         child = self.alive[index] = Child(index, pid, Channel(ours), held)
@@ -92,22 +89,24 @@ class Children:
         self._selector.register(child.control, selectors.EVENT_READ, child)
 
     def tell(self, index: int, order: object, descriptor: int | None = None) -> None:
+        """Never waits, since the child may be stopped, busy, or waiting to be heard itself."""
         if child := self.alive.get(index):
-            try:
-                child.control.send(order, descriptor)
-            except TimeoutError:
-                child.kill()
-            except OSError:  # it has died, and its closed channel says so
-                pass
+            child.control.post(order, descriptor)
+
+    def have_all_orders(self) -> bool:
+        return not any(child.control.unsent for child in self.alive.values())
 
     def listen(self, seconds: float) -> Iterator[tuple[Child, object]]:
         """What they have said. The last word of each is Died."""
+        for child in self.alive.values():
+            child.control.push()
         for key, _ in self._selector.select(seconds):
             try:
                 messages = key.data.control.receive()
             except EOFError:
                 messages = [self.bury(key.data)]
             for message in messages:
+                key.data.worked += min(key.data.silence, LONGEST_TICK)
                 key.data.silence = 0.0
                 if isinstance(message, Alive):
                     key.data.patience = message.patience

@@ -4,10 +4,12 @@ It is a socket pair, not ZeroMQ: it can pass a pool's descriptor, its closing te
 needs no thread, so the supervisor can fork at any time.
 """
 
+import os
 import select
 import socket
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -189,6 +191,7 @@ class Answer:
 class Channel:
     def __init__(self, end: socket.socket):
         self.descriptors: deque[int] = deque()
+        self.unsent: deque[tuple[bytes, list[int]]] = deque()  # what was posted, with its descriptors
         self._socket, self._poll = end, select.poll()
         self._poll.register(end, select.POLLIN)
         self._unpacker = msgpack.Unpacker(strict_map_key=False, unicode_errors=FILE_NAMES)
@@ -198,11 +201,30 @@ class Channel:
 
     def close(self) -> None:
         self._socket.close()
+        while self.unsent:
+            self._take_off_unsent()
 
-    def send(self, message: object, descriptor: int | None = None) -> None:
-        payload = pack([type(message).__name__, vars(message)])
-        sent = 0 if descriptor is None else socket.send_fds(self._socket, [payload], [descriptor])
-        self._socket.sendall(payload[sent:])
+    def send(self, message: object) -> None:
+        self._socket.sendall(_packed(message))
+
+    def post(self, message: object, descriptor: int | None = None) -> None:
+        """Like `send`, but what finds no room is kept for `push`."""
+        self._socket.setblocking(False)
+        self.unsent.append((_packed(message), [] if descriptor is None else [os.dup(descriptor)]))
+        self.push()
+
+    def push(self) -> None:
+        with suppress(OSError):  # there is no room yet, or the other end is gone, which `receive` will say
+            while self.unsent:
+                payload, descriptors = self.unsent[0]
+                sent = socket.send_fds(self._socket, [payload], descriptors)
+                self._take_off_unsent()
+                if sent < len(payload):
+                    self.unsent.appendleft((payload[sent:], []))
+
+    def _take_off_unsent(self) -> None:
+        for descriptor in self.unsent.popleft()[1]:
+            os.close(descriptor)
 
     def waiting(self) -> Iterator[object]:
         """All that has arrived, without waiting."""
@@ -220,3 +242,7 @@ class Channel:
         self.descriptors.extend(descriptors)
         self._unpacker.feed(data)
         return [_KINDS[name](**values) for name, values in self._unpacker]
+
+
+def _packed(message: object) -> bytes:
+    return pack([type(message).__name__, vars(message)])

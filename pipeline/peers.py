@@ -5,8 +5,9 @@ The source's machine leads: the others open and close streams as its Standing li
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
 from framewire.core.errors import InputError, RunError
 from framewire.pipeline.children import Children
@@ -34,7 +35,7 @@ class Standing:
     streams: dict[str, Plan] = field(default_factory=dict)
     down: list[str] = field(default_factory=list)  # its stages that cannot work now
     faults: int = 0  # each one calls for a new epoch
-    restarts: dict[str, int] = field(default_factory=dict)
+    restarts: dict[str, tuple[int, str]] = field(default_factory=dict)  # how many, and the last one's cause
     ending: str | None = None  # the run's status there, once it is over
     error: str | None = None
 
@@ -55,13 +56,13 @@ class Peers:
         rows: list[StreamRun],
         fault: Callable[[list[StreamRun], str], None],
     ):
-        self.faults = 0
         self.ending: str | None = None  # the status with which the source's machine ended the run
         self._layout, self._roster, self._books, self._children = layout, roster, books, children
         self._rows, self._fault = {stream.row: stream for stream in rows}, fault
         self._leader = layout.graph.source.machine
         self._standings: dict[str, Standing] = {}  # of those that are joined
-        self._told = Standing()
+        self._told, self._faults = Standing(), 0
+        self._restarts: dict[str, tuple[int, str]] = {}
         self._inherited: dict[str, dict[str, Report]] = {}  # for streams that are not open here yet
         self._wait_until = time.monotonic() + TIME_FOR_PEERS
 
@@ -71,33 +72,42 @@ class Peers:
         return len(self._standings) < len(self._layout.peers) and time.monotonic() < self._wait_until
 
     def unavailable(self, stream: StreamRun) -> set[str]:
-        absent = {
-            m for m in self._layout.peers if stream.name not in self._standings.get(m, Standing()).streams
-        }
-        down = {name for standing in self._standings.values() for name in standing.down}
-        return down | {name for name, node in self._layout.graph.nodes.items() if node.machine in absent}
+        return self._far_down(m for m, standing in self._standings.items() if stream.name in standing.streams)
+
+    def note_restart(self, name: str, cause: str) -> dict[str, Any]:
+        """Returns its event."""
+        self._faults += 1
+        self._books.restarts[name] = self._books.restarts.get(name, 0) + 1
+        self._restarts[name] = self._books.restarts[name], cause
+        return _restart_event(name, cause)
 
     def share(self, stream: StreamRun, label: str, report: Report) -> None:
+        if stream.status != "running":  # closed here alone, which the leader must not take for its end
+            report = replace(report, closed=False)
         for machine in self._standings:
             self._say(machine, News({stream.name: {label: report}}))
 
     def tend(self, ending: str | None = None, error: str | None = None) -> None:
         if self._layout.peers and (standing := self._standing(ending, error)) != self._told:
-            opened = [s for s in self._roster.running.values() if s.name not in self._told.streams]
             self._told = standing
+            # Always with the reports: whichever a restarted machine hears first must bring its totals.
+            reports = {
+                stream.name: {label: replace(report, notices=[]) for label, report in stream.reports.items()}
+                for stream in self._roster.running.values()
+            }
             for machine in self._layout.peers:
-                self._say(machine, News({s.name: s.reports for s in opened}, standing))
+                self._say(machine, News(reports, standing))
 
     def link(self, change: Linked) -> None:
         if change.is_up:
-            self.faults += 1
-            reports = {stream.name: stream.reports for stream in self._roster.running.values()}
-            self._say(change.machine, News(reports, self._standing()))
+            self._faults += 1
+            self.tend()
         elif self._standings.pop(change.machine, None):
             self._lose(change.machine, f"Lost contact with node '{change.machine}'.")
 
     def unlink_all(self) -> None:
         self._standings.clear()
+        self._books.far_down = self._far_down(())
 
     def hear(self, word: Word) -> None:
         for name, reports in word.news["reports"].items():
@@ -122,7 +132,7 @@ class Peers:
 
     def _update(self, machine: str, standing: Standing) -> None:
         before = self._standings.get(machine)
-        self._books.restarts.update(standing.restarts)
+        self._books.restarts |= {name: count for name, (count, _) in standing.restarts.items()}
         if standing.ending and machine == self._leader and not (standing.error and self._books.is_live):
             if standing.error:
                 raise RunError(f"The run failed on node '{machine}'. {standing.error}")
@@ -137,13 +147,27 @@ class Peers:
                 self._books.notify(f"Joined node '{machine}'.")
             if machine == self._leader:
                 self._follow(standing.streams)
+            events = [
+                _restart_event(name, each[1])
+                for name, each in standing.restarts.items()
+                if before and each != before.restarts.get(name)
+            ]
+            holed = [
+                s
+                for s in was_unavailable
+                if s.is_flowing and not s.is_live and (events or self.unavailable(s))
+            ]
+            if (
+                holed and self._roster.leads and self._books.is_live
+            ):  # with no camera, that machine fails the run
+                self._fault(holed, f"A stage on node '{machine}' has stopped.")
             for stream, stages in was_unavailable.items():
                 if not before or before.faults != standing.faults or stages != self.unavailable(stream):
-                    self._roster.reset(stream, [])
-        self._books.far_down = self._far_down()
+                    self._roster.reset(stream, events)
+        self._books.far_down = self._far_down(self._standings)
 
     def _lose(self, machine: str, cause: str) -> None:
-        self._books.far_down = self._far_down()
+        self._books.far_down = self._far_down(self._standings)
         streams = list(self._roster.running.values())
         self._fault(streams, cause)
         for stream in self._roster.running.values():
@@ -174,12 +198,12 @@ class Peers:
         stream.reports = self._inherited.pop(name, {})
         return self._books.streams.setdefault(name, stream)
 
-    def _far_down(self) -> set[str]:
-        absent = set(self._layout.peers) - set(self._standings)
+    def _far_down(self, present: Iterable[str]) -> set[str]:
+        absent = set(self._layout.peers).difference(present)
         down = {name for standing in self._standings.values() for name in standing.down}
         return down | {name for name, node in self._layout.graph.nodes.items() if node.machine in absent}
 
-    def _standing(self, ending: str | None = None, error: str | None = None) -> Standing:
+    def _standing(self, ending: str | None, error: str | None) -> Standing:
         nodes, local = self._layout.graph.nodes, self._layout.local
         joined = {"", self._layout.here, *self._standings}
         cut_off = {
@@ -191,10 +215,14 @@ class Peers:
         plans = {
             s.name: Plan(s.row, s.is_clip, s.is_live, bool(s.folder), s.order.held, s.order.survey_path)
             for s in self._roster.running.values()
-            if s.order
+            if s.order and (s.name in self._told.streams or self._children.have_all_orders())
         }
-        restarts = {name: count for name, count in self._books.restarts.items() if name in local}
-        return Standing(plans, sorted(self._books.down | cut_off), self.faults, restarts, ending, error)
+        restarts = {name: each for name, each in self._restarts.items() if name in local}
+        return Standing(plans, sorted(self._books.down | cut_off), self._faults, restarts, ending, error)
 
     def _say(self, machine: str, news: News) -> None:
         self._children.tell(self._layout.bridge, Word(machine, asdict(news)))
+
+
+def _restart_event(stage: str, cause: str) -> dict[str, Any]:
+    return {"type": "restart", "data": {"stage": stage, "cause": cause}}

@@ -20,7 +20,7 @@ class Recovery:
     def plan(self, child: Child, cause: str) -> float:
         """The seconds until its restart. Raises RunError if it keeps failing."""
         needed = PROVEN_AGAINST_SIGNALS if cause.endswith(SIGNALS) else PROVEN_AFTER
-        if time.monotonic() - child.born > needed:
+        if child.worked > needed:
             del self._failures[child.index]
         if self._failures[child.index] == len(BACK_OFF):
             raise RunError(f"Giving up after {len(BACK_OFF) + 1} failures in a row. {cause}")

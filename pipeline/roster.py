@@ -3,7 +3,7 @@
 import os
 import secrets
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -33,13 +33,12 @@ class Roster:
         self._rows = layout.graph.streams
         self._run = secrets.token_hex(6)
 
-    def open_next(self) -> Iterator[StreamRun]:
+    def open_next(self) -> None:
         clips = sum(stream.is_clip for stream in self.running.values())
         for stream in list(self._books.streams.values()):
             if stream.status == "waiting" and not (stream.is_clip and clips >= CLIPS_AT_ONCE):
                 self.open(stream)
                 clips += stream.is_clip
-                yield stream
 
     def open(self, stream: StreamRun) -> None:
         folder, index = self._books.folder / stream.folder, len(self.opened)
@@ -76,11 +75,11 @@ class Roster:
         now = time.monotonic()
         if now >= stream.close_at:
             self.close(stream)
-        elif not stream.is_flowing and (
-            not self._detached(stream) or (stream.is_live and now > stream.started + TIME_FOR_PEERS)
-        ):
-            stream.is_flowing = True
-            self.introduce(stream, self._source_of(stream))
+        elif not stream.is_flowing:
+            is_ready = self._children.have_all_orders() and not self._detached(stream)
+            stream.is_flowing = is_ready or (stream.is_live and now > stream.started + TIME_FOR_PEERS)
+            if stream.is_flowing:
+                self.introduce(stream, self._source_of(stream))
 
     def reset(self, stream: StreamRun, events: list[dict[str, Any]]) -> None:
         if self.leads and stream.is_live and stream.close_at == NEVER:

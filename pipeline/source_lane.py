@@ -75,7 +75,7 @@ class SourceLane(Lane):
         return self.draining or not self._is_set_up
 
     def step(self) -> None:
-        if self._epoch_is_due and not self.draining:
+        if self._epoch_is_due:  # also before the end, which could not pass otherwise
             self._epoch += 1
             self._begin_epoch()
         elif self._steps and next(self._steps, True):

@@ -1,13 +1,16 @@
 """The figures of a run, and its `summary.json`."""
 
+import shutil
+import tempfile
 import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Protocol
+from typing import IO, Any, Protocol
 
 from framewire.core.errors import FramewireError, InputError, RunError
 from framewire.core.secrets import without_passwords
+from framewire.pipeline import system
 from framewire.pipeline.children import Children
 from framewire.pipeline.folder import FORMAT, vacate, write_clips_table, write_summary
 from framewire.pipeline.layout import Layout
@@ -15,6 +18,7 @@ from framewire.pipeline.streams import StreamRun
 
 PROGRESS_EVERY, SUMMARY_EVERY = 0.2, 2.0  # seconds
 MOST_NOTICES = 200  # the latest are kept
+RESERVE = 1 << 24  # bytes, or a twentieth of a small disk
 
 
 class Observer(Protocol):
@@ -33,6 +37,7 @@ class Books:
         self._observer = observer
         self._notices: list[str] = []
         self._show_at = self._save_at = 0.0
+        self._reserve: IO[bytes] | None = None
 
     def begin(self, layout: Layout, streams: list[StreamRun], folder: Path, children: Children) -> None:
         self._layout, self.folder, self._children, self._started = layout, folder, children, time.monotonic()
@@ -93,6 +98,11 @@ class Books:
         return summary
 
     def save_progress(self) -> None:
+        if self.is_live and not self._reserve:
+            with suppress(OSError):  # a nameless file keeps room for the last summary and the report
+                self._reserve = tempfile.TemporaryFile(dir=self.folder)  # noqa: SIM115
+                size = min(RESERVE, shutil.disk_usage(self.folder).total // 20)
+                system.extend(self._reserve.fileno(), 0, size)
         began = time.process_time()
         self._write(self.folder, self.summary("running", None))
         for stream in self.streams.values():
@@ -109,7 +119,13 @@ class Books:
         self, status: str, error: FramewireError | None
     ) -> tuple[dict[str, Any], FramewireError | None]:
         summary = self.summary(status, error)
+        if self._reserve:
+            self._reserve.truncate(0)
+            self._reserve.close()
         try:
+            for stream in self.streams.values():
+                if stream.is_live and stream.order:  # its last figures may have come after it was closed
+                    self.save_stream(stream)
             write_summary(self.folder, summary)
             write_clips_table(self.folder, self._layout.graph, summary)
             if isinstance(error, InputError) and not summary["frames"]:

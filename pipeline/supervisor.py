@@ -37,7 +37,7 @@ from framewire.pipeline.layout import Layout
 from framewire.pipeline.peers import Peers
 from framewire.pipeline.recovery import Recovery
 from framewire.pipeline.roster import Roster
-from framewire.pipeline.streams import Preparation, StreamRun
+from framewire.pipeline.streams import NEVER, Preparation, StreamRun
 from framewire.pipeline.summary import Books, Observer
 from framewire.pipeline.worker import Worker
 
@@ -81,7 +81,6 @@ class Supervisor:
         )
         self._peers = Peers(layout, self._roster, books, self._children, streams, self._fault)
         self._roster.unavailable = lambda stream: books.down | self._peers.unavailable(stream)
-        self._children.is_impatient = books.is_live
         self._remote, self._recovery = remote and Channel(remote), Recovery()
         self._causes: dict[int, str] = {}  # by process, why it is about to end
         self._error: FramewireError | None = None
@@ -132,16 +131,16 @@ class Supervisor:
         return self._roster.leads and not (self._roster.running or any(is_waiting))
 
     def _tend(self) -> None:
-        if self._interruptions and not self._is_closing:
-            self._is_closing = True
-            for stream in self._roster.running.values():
+        self._is_closing = bool(self._interruptions)
+        for stream in list(self._roster.running.values()):
+            if self._is_closing and stream.close_at == NEVER:  # also one that the leader has just opened here
                 self._roster.drain(stream)
+            self._roster.tend(stream)
+        self._peers.tend()  # so that they hear of a stream's end before it opens again
         if not self._is_closing:
             self._restart()
-            for _ in self._roster.open_next() if not self._peers.are_awaited else ():
-                self._listen(0)  # or, with many streams, both sides could block sending
-        for stream in list(self._roster.running.values()):
-            self._roster.tend(stream)
+            if not self._peers.are_awaited:
+                self._roster.open_next()
         self._peers.tend()
         self._answer_remote()
         self._books.tend()
@@ -164,6 +163,8 @@ class Supervisor:
                 if stream.order and stream.order.stream == message.stream:
                     self._peers.share(stream, label, message)
                     self._roster.record(stream, label, message)
+            elif isinstance(message, Word | Linked) and self._is_over():
+                pass  # a machine that leaves while the stages here are closing is no fault
             elif isinstance(message, Word):
                 self._peers.hear(message)
             elif isinstance(message, Linked):
@@ -182,6 +183,8 @@ class Supervisor:
                 self._children.tell(child.index, Quit())
             elif isinstance(message, Died) and not self._is_closing:
                 self._mourn(child, self._causes.pop(child.index, f"Stage '{name}' {message.ending}."))
+            elif isinstance(message, Died) and message.ending != "exited with status 0":
+                self._books.notify(f"Stage '{name}' {message.ending} while the run was ending.")
         except FramewireError as error:
             self._error = self._error or error  # the first is the cause
 
@@ -212,15 +215,12 @@ class Supervisor:
             index, cause = due
             name = self._name(index)
             self._children.start(index)
-            self._books.restarts[name] = self._books.restarts.get(name, 0) + 1
             self._books.notify(f"Restarted '{name}'.")
-            self._peers.faults += 1
             self._note_down()
-            event = {"type": "restart", "data": {"stage": name, "cause": cause.splitlines()[-1]}}
+            event = self._peers.note_restart(name, cause.splitlines()[-1])
             for stream in self._roster.served_by(index):
                 self._roster.introduce(stream, index)
                 self._roster.reset(stream, [event])
-                self._listen(0)
 
     def _note_down(self) -> None:
         self._books.down = {self._name(index) for index in self._recovery.due} - {
@@ -231,6 +231,7 @@ class Supervisor:
         if not self._remote:
             return
         try:
+            self._remote.push()
             for request in self._remote.waiting():
                 answer = Answer()
                 try:
@@ -240,7 +241,7 @@ class Supervisor:
                         answer.summary = self._books.summary("running", None, with_streams=True)
                 except FramewireError as error:
                     answer.refusal = str(error)
-                self._remote.send(answer)
+                self._remote.post(answer)
         except (EOFError, OSError):
             self._remote = None
 
@@ -257,6 +258,7 @@ class Supervisor:
             self._listen()
         for index in leaving & alive.keys():
             self._children.bury(alive[index])
+            self._books.notify(f"Stage '{self._name(index)}' did not close in time, and was killed.")
 
     def _close_streams(self) -> str:
         """Returns the run's status."""

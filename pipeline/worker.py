@@ -127,7 +127,10 @@ class Worker:
             if isinstance(order, Reset):
                 lane.reset(order)
         elif isinstance(order, Edit) and lane.stage.stateless:
-            lane.stage = self._shared_stage(order.options)
+            old, lane.stage = lane.stage, self._shared_stage(order.options)
+            if all(each.stage is not old for each in self._lanes.values()):
+                self._shared = {key: stage for key, stage in self._shared.items() if stage is not old}
+                old.close()
         elif isinstance(order, Edit) and isinstance(lane, StageLane):
             lane.edit(order.options)
 

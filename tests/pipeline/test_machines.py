@@ -1,6 +1,7 @@
 """Graphs that span machines: on loopback, and in network namespaces."""
 
 import random
+import signal
 import socket
 import stat
 from contextlib import ExitStack, closing
@@ -41,8 +42,8 @@ def on_loopback(*names):
     return {name: f"127.0.0.1:{port}" for name, port in zip(names, free_ports(len(names)), strict=True)}
 
 
-def keyed(folder, stages, nodes):
-    graph = write_graph(folder, stages, nodes=nodes)
+def keyed(folder, stages, nodes, **tables):
+    graph = write_graph(folder, stages, nodes=nodes, **tables)
     assert framewire("keys", graph).returncode == 0
     return graph
 
@@ -117,6 +118,27 @@ LIVE = {
     "far": toy("Witness", hold=1, node="gpu", **{"from": "film"}),
     "records": None,
 }
+OWN = """
+import time
+import numpy as np
+from framewire import Source, Stage
+from framewire.pipeline.links import SILENCE
+
+class Either(Source):
+    live: bool = True
+    is_live = property(lambda self: self.live)
+
+    def read(self, frame):
+        time.sleep(0.01)
+        frame.image = np.zeros((8, 8, 3), np.uint8)
+        return True
+
+class Slow(Stage):
+    stateless = True
+
+    def close(self):
+        time.sleep(SILENCE + 1)
+"""
 
 
 def test_a_live_run_heals_after_a_partition_and_after_either_machine_restarts(tmp_path):
@@ -142,8 +164,13 @@ def test_a_live_run_heals_after_a_partition_and_after_either_machine_restarts(tm
         for run, stage in (gpu, "far"), (gpu, "bridge"), (edge, "bridge"):
             processes_of(run, stage)[0].kill()
             grows(records, by=20)
+        gpu.send_signal(signal.SIGSTOP)  # only its supervisor
+        assert is_alone_and_going()
         gpu.kill()
         gpu = boot("gpu", "gpu-again")
+        grows(records, by=20)
+        stop(gpu)
+        gpu = boot("gpu", "gpu-once-more")
         grows(records, by=20)
         edge.kill()
         edge = boot("edge", "edge-again")
@@ -151,9 +178,34 @@ def test_a_live_run_heals_after_a_partition_and_after_either_machine_restarts(tm
         stop(edge)
         assert (gpu.wait(60), "Traceback" in gpu.stderr.read()) == (0, False)
 
+    events = whole_lines(tmp_path / "edge/events.jsonl")
+    assert {"stage": "far", "cause": "Stage 'far' was killed by SIGKILL."} in [e["data"] for e in events]
     seen = whole_lines(records) + lines(tmp_path / "edge-again/frames.jsonl")
     assert all(record["far"][:2] == [record["frame"] % 251] * 2 for record in seen)
     assert all(a["frame"] < b["frame"] and a["far"][2] < b["far"][2] for a, b in pairwise(seen))
+
+
+def test_a_far_fault_fails_a_file_beside_a_camera(tmp_path):
+    (tmp_path / "own.py").write_text(OWN)
+    stages = {"film": {"type": "own.py:Either"}, "far": toy("Witness", node="gpu"), "records": None}
+    nodes = on_loopback("edge", "gpu")
+    graph = keyed(tmp_path, stages, nodes, streams={"camera": {}, "file": {"film": {"live": False}}})
+    with (
+        running("run", graph, "--node", "edge", "--out", tmp_path / "edge"),
+        running("run", graph, "--node", "gpu", "--out", tmp_path / "gpu") as gpu,
+    ):
+        grows(tmp_path / "edge/file/frames.jsonl")
+        processes_of(gpu, "far")[0].kill()
+        wait_for(lambda: summary(tmp_path / "edge")["streams"]["file"]["status"] == "failed")
+        grows(tmp_path / "edge/camera/frames.jsonl", by=20)
+
+
+def test_a_machine_that_is_slow_to_close_ends_well_after_the_other_has_left(tmp_path):
+    (tmp_path / "own.py").write_text(OWN)
+    stages = {"count": toy("Count"), "slow": {"type": "own.py:Slow", "node": "gpu"}, "records": None}
+    nodes = on_loopback("edge", "gpu")
+    ends = run_everywhere(keyed(tmp_path, stages, nodes), nodes)
+    assert [status for status, _ in ends.values()] == [0, 0], ends
 
 
 def test_strangers_and_malformed_messages_are_turned_away(tmp_path):

@@ -1,6 +1,8 @@
 """Properties of the runtime's parts, with no processes."""
 
 import os
+import socket
+from contextlib import closing
 
 import numpy as np
 from hypothesis import given
@@ -8,9 +10,16 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from framewire.pipeline import system
+from framewire.pipeline.control import Channel, Reset, Warned
+from framewire.pipeline.layout import Layout
+from framewire.pipeline.loading import load_graph
 from framewire.pipeline.ordering import Gather
+from framewire.pipeline.orders import opening_order
 from framewire.pipeline.pool import Credits, Pool
+from framewire.pipeline.source_lane import SourceLane
+from framewire.pipeline.streams import StreamRun
 from framewire.pipeline.wire import Kind, Message
+from tests.support import toy
 
 KINDS = st.sampled_from(["f4", "f8", ">i2", "u1", "?", "U5"])
 
@@ -105,3 +114,40 @@ def test_planes_never_overlap_however_pictures_grow(writes):
     for pool in (*pools, restarted):
         pool.close()
     os.close(descriptor)
+
+
+def test_orders_wait_for_one_who_does_not_listen_and_keep_their_descriptors():
+    ours, theirs = map(Channel, socket.socketpair())
+    orders, heard = [Warned(str(n) * (1 if n % 50 else 200_000)) for n in range(400)], []
+    for number, order in enumerate(orders):
+        pool = system.anonymous_file()
+        os.ftruncate(pool, number)
+        ours.post(order, pool if number % 10 == 0 else None)
+        os.close(pool)
+    assert ours.unsent
+    with closing(ours), closing(theirs):
+        while len(heard) < len(orders):
+            ours.push()
+            heard += theirs.waiting()
+    assert heard == orders
+    assert [os.fstat(pool).st_size for pool in theirs.descriptors] == list(range(0, 400, 10))
+    for pool in theirs.descriptors:
+        os.close(pool)
+
+
+def test_the_end_gets_through_when_a_drain_comes_with_a_reset(tmp_path):
+    graph = load_graph({"stages": {"count": toy("Count"), "records": None}})
+    [options] = graph.streams.values()
+    order = opening_order(graph, StreamRun("a", "a", options, is_live=True), 0, tmp_path, "run", 1)
+    source, next_stage = graph.source.instance(options["count"]), Gather(1, 1, True, None)
+    with closing(Pool(system.anonymous_file(), 0)) as pool:
+        lane = SourceLane(
+            Layout(graph, [options]), graph.source, source, order, pool, lambda _, sent: next_stage.add(sent)
+        )
+        while not next_stage.ready:
+            lane.step()
+        lane.reset(Reset(0, [], [], [0, 0, 0.0]))
+        lane.draining = True
+        while lane.runnable:
+            lane.step()
+    assert [message.kind for message in next_stage.ready] == [Kind.OPEN, Kind.END]

@@ -1,8 +1,15 @@
 """A live run whose stages are killed, stopped or broken."""
 
+import os
 import signal
+import time
 from itertools import pairwise
 
+import pytest
+
+from framewire.core.errors import RunError
+from framewire.pipeline import children, recovery
+from tests.stages.sinks.conftest import small_disk  # noqa: F401
 from tests.support import (
     framewire,
     grows,
@@ -107,3 +114,27 @@ def test_options_that_do_not_suit_one_camera_stop_only_that_one(tmp_path):
         run.terminate()
         assert "The picture is too small." in run.communicate()[1]
     assert (run.returncode, summary(tmp_path / "out/large")["status"]) == (1, "done")
+
+
+def test_a_long_setup_that_fails_does_not_count_as_having_worked(monkeypatch):
+    monkeypatch.setattr(recovery, "PROVEN_AFTER", 0.05)
+    monkeypatch.setattr(children, "LONGEST_TICK", 0.02)
+    processes, plans = children.Children(lambda *_: (time.sleep(0.1), os._exit(1))), recovery.Recovery()
+    with pytest.raises(RunError, match="Giving up"):
+        for _ in range(6):
+            processes.start(0)
+            while not (deaths := [*processes.listen(0.01), *processes.look_in(for_hangs=True)]):
+                pass
+            plans.plan(deaths[0][0], deaths[0][1].ending)
+
+
+def test_a_run_stopped_on_a_full_disk_ends_well_and_leaves_its_figures(tmp_path, small_disk):  # noqa: F811
+    (tmp_path / "graph").mkdir()
+    graph, out = write_graph(tmp_path / "graph", LIVE, streams={"a": {}, "b": {}}), small_disk.folder
+    with running("run", graph, "--out", out) as run:
+        grows(out / "b/frames.jsonl")
+        small_disk.fill()
+        assert any("Recording is paused" in line for line in run.stderr)
+        stop(run)
+    assert (summary(out)["status"], (out / "report.html").exists()) == ("done", True)
+    assert summary(out / "b") == summary(out)["streams"]["b"]

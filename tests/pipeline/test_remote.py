@@ -19,7 +19,8 @@ from framewire.cli.display import Display
 from framewire.pipeline.loading import load_graph
 from framewire.pipeline.supervisor import Supervisor
 graph, out, end = sys.argv[1:]
-sys.exit(Supervisor(load_graph(graph), pathlib.Path(out), Display(), socket.socket(fileno=int(end))).run().exit_status)
+supervisor = Supervisor(load_graph(graph), pathlib.Path(out), Display(), socket.socket(fileno=int(end)))
+sys.exit(supervisor.run().exit_status)
 """
 
 
