@@ -1,10 +1,12 @@
 """Network namespaces as machines, joined by a cable that can be cut."""
 
+import ctypes
 import os
 import secrets
 import shutil
 import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -18,6 +20,20 @@ class Network:
     def on(self, machine):
         """What to put before a command."""
         return ["ip", "netns", "exec", self._prefix + machine]
+
+    @contextmanager
+    def inside(self, machine):
+        """This thread, and the processes that it starts, use that machine's network."""
+        enter = ctypes.CDLL(None).setns
+        with (
+            Path("/proc/thread-self/ns/net").open() as home,
+            Path("/run/netns", self.on(machine)[-1]).open() as there,
+        ):
+            assert enter(there.fileno(), 0) == 0
+            try:
+                yield
+            finally:
+                enter(home.fileno(), 0)
 
     def partition(self):
         """Packets vanish, as when a switch fails: no connection is closed or refused."""

@@ -1,0 +1,27 @@
+"""The soak's short form. Its times and memory are left to the benchmark."""
+
+import numpy as np
+
+from framewire import Frame
+from framewire.core.picture import Picture
+from scripts.bench import soak, soak_stages
+
+
+def test_a_few_faults_leave_nothing_torn_repeated_unaccounted_or_exposed(testdata, tmp_path):
+    verdicts, _, _ = soak.soak(tmp_path, ["kill", "outage", "stop", "partition", "full_disk"], seed=2)
+    assert [verdict for verdict in verdicts if not verdict.met] == []
+    assert not any(verdict.measured.startswith("0 of 0") for verdict in verdicts)
+
+    # The judges do object to a picture that is not erased, and to one that is not the stamped one.
+    frame, judge, compare = (
+        Frame(fields={"shot": 5}),
+        *(stage(folder=tmp_path) for stage in (soak_stages.Judge, soak_stages.Compare)),
+    )
+    frame.image = np.load(tmp_path / "images.npy")[5]
+    judge.setup()
+    judge.process(frame)
+    assert judge.totals["exposed"] == judge.totals["people"] > 0
+    compare.setup()
+    frame.picture = Picture(np.zeros((432, 384), np.uint8))
+    compare.release(frame)
+    assert compare.totals["wrong"] == 1
