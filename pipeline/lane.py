@@ -75,6 +75,8 @@ class Lane(ABC):
         _restore(self.totals, self.report.totals)
         self._layout, self._node, self._deliver = layout, node, send
         self._is_set_up = False
+        is_recorded = "recorded" in (*node.stage.provides, *node.later)
+        self._is_off_the_record = "recorded" in layout.graph.source.later and not is_recorded
 
     @property
     def totals(self) -> Any:
@@ -142,6 +144,12 @@ class Lane(ABC):
             message.columns = frame.objects.columns
         message.time, message.regions, message.fields = float(frame.time), frame.regions, frame.fields
         message.marks = [mark if "stage" in mark else mark | {"stage": name} for mark in frame.marks]
+        if self._is_off_the_record and any("id" not in event for event in frame.events):
+            self._is_off_the_record = False
+            self.stage.notice(
+                f"The events of '{name}' are not recorded, because it is on another branch than `records`. "
+                f"Add '{name}', or a stage after it, to that stage's `from`."
+            )
         message.events = [
             event if "id" in event else self._placed(event, index, message)
             for index, event in enumerate(frame.events)

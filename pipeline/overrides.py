@@ -142,5 +142,8 @@ def _sets_more_than_its_source(row: StreamEntry, stage: str) -> bool:
 
 
 def _no_such_stage(name: str, stages: Sequence[str]) -> str:
-    hint = did_you_mean(name, stages) or f" Its stages are {', '.join(stages)}."
+    hint = did_you_mean(name, stages) or (
+        f" Its stages are {', '.join(stages)}. "
+        "To add one, edit the graph, or a copy from `framewire new graph NAME --from GRAPH`."
+    )
     return f"The graph has no stage {name!r}.{hint}"

@@ -38,3 +38,7 @@ class Nms(Stage):
 
     def process(self, frame: Frame) -> None:
         frame.objects = suppress(frame.objects, self.overlap, self.across_labels)
+        if not {"tracks", "background"} & self.provided_later:  # else these are only raw material
+            found = self.totals.setdefault("by_label", {})
+            for label in frame.objects.labels.tolist():
+                found[label] = found.get(label, 0) + 1

@@ -28,6 +28,7 @@ _couriers: dict[str, Courier] = {}  # this process's, by their stages' options
 
 class EventSink(Stage, ABC):
     needs = ()
+    provides = ("recorded",)
 
     spool: Location | None = None  # the file in which events wait; by default one for each destination
     spool_megabytes: Annotated[float, Field(ge=0.001, le=1e6)] = 100.0  # past this, the oldest are dropped

@@ -22,6 +22,7 @@ class Records(Segmented):
     """Writes every frame's objects and fields, the events, and the tracks."""
 
     needs = ()
+    provides = ("recorded",)
 
     @property
     def writes(self) -> tuple[str, ...]:

@@ -20,7 +20,7 @@ HUE_SEED = 634  # sets people, the common vehicles and pets at least 30° of hue
 
 
 class Render(Stage):
-    """Draws each object's box with its id, or its label and score, and what stages ask of `frame.draw`."""
+    """Draws each object's box with its id or score and its label, and what stages ask of `frame.draw`."""
 
     needs = ("picture",)
     stateless = True
@@ -65,7 +65,10 @@ class Drawing:
         labels, scores = objects.labels.tolist(), objects.scores.tolist()
         rows = zip(objects.boxes.tolist(), ids, labels, scores, colours, strict=True)
         for box, number, label, score, colour in reversed(list(rows)):  # the first, and best, lies on top
-            text = str(number) if number not in (None, -1) else f"{label} {score:.2f}" if label else ""
+            if number in (None, -1):
+                text = f"{label} {score:.2f}" if label else ""
+            else:  # people come in crowds, where a word each would hide them
+                text = str(number) if label == "person" else f"{number} {label}".strip()
             self._box(box, text, to_bgr(colour) if colour else label_colour(str(label)))
 
     def _box(self, box: Sequence[float], text: str, colour: Bgr) -> None:

@@ -84,6 +84,7 @@ class Live:
     def _tell(self, frame: Frame, kind: str, detail: Any) -> None:
         if kind == "recovered":
             frame.event(kind, seconds=detail)
+            self._stage.notice(f"The video is back, after {detail:.0f} s.")
             return
         if kind == "outage":
             frame.event(kind, cause=detail)

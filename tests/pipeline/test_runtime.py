@@ -249,3 +249,10 @@ def test_as_many_streams_as_are_allowed_run_at_once(tmp_path):
     stages = {"count": toy("Count", frames=3), "look": toy("SharedLook", replicas=2), "records": None}
     out = run_graph(tmp_path, stages, streams={f"s{n}": {} for n in range(256)})
     assert (summary(out)["status"], summary(out)["frames"]) == ("done", 3 * 256)
+
+
+def test_events_that_no_records_stage_can_get_bring_one_notice(tmp_path):
+    stages = {"count": toy("Count", frames=3), "find": toy("Find"), "records": None}
+    out = run_graph(tmp_path, stages | {"late": toy("Tag", **{"from": "find"})})
+    [notice] = summary(out)["notices"]
+    assert notice.startswith("The events of 'late' are not recorded")

@@ -55,7 +55,8 @@ def test_a_box_shows_its_id_or_else_its_label_and_score():
         return rendered(frame)[:100]
 
     assert len(where(tag(label="person"), "green")) > len(where(tag(label="person", id=[7]), "green")) > 0
-    assert np.array_equal(tag(label="person", id=[7]), tag(label="car", id=[7], score=0.5))
+    assert np.array_equal(tag(label="person", id=[7]), tag(label="", id=[7], score=0.5))
+    assert not np.array_equal(tag(label="person", id=[7]), tag(label="car", id=[7]))
     assert not np.array_equal(tag(id=[7]), tag(id=[8]))
     assert not np.array_equal(tag(label="car", score=0.51), tag(label="car", score=0.52))
 
