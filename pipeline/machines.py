@@ -1,7 +1,6 @@
 """Reads the `nodes` table: the machines that a graph spans."""
 
 import re
-from dataclasses import replace
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
@@ -20,8 +19,8 @@ ADDRESS = re.compile(
 
 class _Row(BaseModel, defer_build=True):
     address: str
-    pictures: Literal["lossless", "jpeg"]
-    quality: Annotated[int, Field(ge=1, le=100)]
+    pictures: Literal["lossless", "jpeg"] = "lossless"
+    quality: Annotated[int, Field(ge=1, le=100)] = Machine.quality
 
 
 def read_machines(table: Item, mistakes: Mistakes) -> dict[str, Machine]:
@@ -45,7 +44,5 @@ def read_machines(table: Item, mistakes: Mistakes) -> dict[str, Machine]:
             mistakes.add(row.origin, f"Node '{name}' needs an address such as 10.0.0.2:{USUAL_PORT}.")
         elif any(other.address == address for other in machines.values()):
             mistakes.add(row.origin, f"Two nodes have the address {address}. Give '{name}' another port.")
-        machines[name] = replace(
-            Machine(address), **{key: values[key] for key in values.keys() - {"address"}}
-        )
+        machines[name] = Machine(**vars(_Row.model_validate(values | {"address": address})))
     return machines

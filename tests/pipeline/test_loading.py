@@ -114,3 +114,9 @@ def test_any_graph_is_loaded_or_refused(source, stage, streams, settings):
         assert str(error).startswith(("graph", "--set"))
     else:
         assert list(graph.nodes) == ["s", "a"]
+
+
+def test_a_nodes_quality_in_quotes_is_a_number():
+    nodes = {"far": {"address": "127.0.0.1", "quality": "80"}}
+    graph = load_graph({"nodes": nodes, "stages": {"capture": {"source": "a.mp4"}}})
+    assert vars(graph.machines["far"]) == {"address": "127.0.0.1:7400", "pictures": "lossless", "quality": 80}
