@@ -181,6 +181,7 @@ def start_up(repeats: int, graphs: Collection[str]) -> Iterator[Target]:
 
 def tenfold(graph: str, what: str, make: Callable[[int], Input], few: int) -> Iterator[Target]:
     say(f"Ten times the {what}, {graph}")
+    run(command(graph, make(1), fresh("wide")))  # cutting the model would raise the first peak
     seconds, peaks = [], []
     for given in make(few), make(10 * few):
         job, start = command(graph, given, fresh("wide")), time.perf_counter()
@@ -217,7 +218,9 @@ def measure(
     for case in cases:
         for graph in graphs:
             if given := input_for(case, graph, scale):
-                name = f"{scale:.0%} of the {case}" if case in ("hour", "images") and scale != 1 else case
+                name = (
+                    f"{100 * scale:g}% of the {case}" if case in ("hour", "images") and scale != 1 else case
+                )
                 row, ratios[f"`{graph}`, {name}"] = race(watch, peers, case, graph, given)
                 rows.append([name, *row])
     if rows:
