@@ -108,6 +108,7 @@ class Report:
     notices: list[str] = field(default_factory=list)  # new since the last report
     refusal: str | None = None  # why the stage gave up on this stream
     closed: bool = False
+    is_copied: bool = False  # by the worker itself, to the other machines
     # The latest message's:
     epoch: int = -1
     number: int = 0

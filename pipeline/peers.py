@@ -84,17 +84,19 @@ class Peers:
     def share(self, stream: StreamRun, label: str, report: Report) -> None:
         if stream.status != "running":  # closed here alone, which the leader must not take for its end
             report = replace(report, closed=False)
-        for machine in self._standings:
-            self._say(machine, News({stream.name: {label: report}}))
+        if report.notices or not report.is_copied:
+            for machine in self._standings:
+                self._say(machine, News({stream.name: {label: report}}))
 
     def tend(self, ending: str | None = None, error: str | None = None) -> None:
         if self._layout.peers and (standing := self._standing(ending, error)) != self._told:
-            self._told = standing
-            # Always with the reports: whichever a restarted machine hears first must bring its totals.
+            # Whichever of these a restarted machine hears first must bring it the cameras' totals.
             reports = {
                 stream.name: {label: replace(report, notices=[]) for label, report in stream.reports.items()}
                 for stream in self._roster.running.values()
+                if stream.is_live or stream.name not in self._told.streams
             }
+            self._told = standing
             for machine in self._layout.peers:
                 self._say(machine, News(reports, standing))
 
@@ -221,7 +223,10 @@ class Peers:
         return Standing(plans, sorted(self._books.down | cut_off), self._faults, restarts, ending, error)
 
     def _say(self, machine: str, news: News) -> None:
-        self._children.tell(self._layout.bridge, Word(machine, asdict(news)))
+        # Not `asdict`, which would copy all the totals with every frame of a camera.
+        reports = {name: {label: vars(r) for label, r in each.items()} for name, each in news.reports.items()}
+        standing = news.standing and asdict(news.standing)
+        self._children.tell(self._layout.bridge, Word(machine, {"reports": reports, "standing": standing}))
 
 
 def _restart_event(stage: str, cause: str) -> dict[str, Any]:

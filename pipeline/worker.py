@@ -226,7 +226,7 @@ class Worker:
         # What a restart needs must reach the supervisor before anything that follows from it is written.
         is_open_camera = lane.order.live and not lane.report.closed
         if is_open_camera and (not self._node.inputs or _plain(lane.totals) != lane.report.totals):
-            self._tell(lane)
+            self._tell(lane, is_copied=True)
             if self._layout.peers:  # and the other machines, in case this whole one dies
                 copy = Message(
                     Kind.REPORT,
@@ -242,17 +242,18 @@ class Worker:
         if everything:
             self._report_at = time.monotonic() + REPORT_EVERY
             self._control.send(Alive(max(USUAL_PATIENCE, TIMES_THE_SLOWEST * (self._slowest or 0))))
-            if not self._node.inputs:
-                self._unreported.update(self._lanes)  # a camera drops frames while it waits
+            for stream, lane in self._lanes.items():
+                if isinstance(lane, SourceLane) and lane.order.live:  # a camera drops frames while it waits
+                    self._unreported.add(stream)
         for lane in [self._lanes[stream] for stream in self._unreported]:
             if everything or lane.report.closed or lane.stage.notices:
                 self._tell(lane)
 
-    def _tell(self, lane: Lane) -> None:
+    def _tell(self, lane: Lane, is_copied: bool = False) -> None:
         report, stream = lane.report, lane.order.stream
         if isinstance(lane, SourceLane):
             lane.count_drops()
-        report.totals = _plain(lane.totals)
+        report.totals, report.is_copied = _plain(lane.totals), is_copied
         report.notices, lane.stage.notices = lane.stage.notices, []
         self._control.send(report)
         self._unreported.discard(stream)
