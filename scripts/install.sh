@@ -26,4 +26,6 @@ touch .venv/.installing
 echo "Installing framewire and its libraries into .venv, which takes about a minute" >&2
 .venv/bin/python -m pip install --quiet --disable-pip-version-check $repair --editable "$requirement" ||
     fail "The install failed, as pip says above. Put that right and run make again."
+# pip compiles what it installs, but an editable install leaves our own source to each start.
+.venv/bin/python -m compileall -q framewire pipeline engines stages
 rm .venv/.installing

@@ -26,11 +26,13 @@ from scripts.bench import (
     reconnect,
     report_cost,
     sketch,
+    soak,
     speed,
     tiles,
     trackers,
     transport,
     viewer,
+    wide,
 )
 from scripts.bench.commands import Environment, say
 from scripts.bench.report import print_table
@@ -52,6 +54,8 @@ PARTS = (
     "reconnect",
     "viewer",
     "report",
+    "soak",
+    "wide",
 )
 
 
@@ -61,6 +65,7 @@ def parse() -> argparse.Namespace:
     add("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} (default: all)")
     add("--clips", nargs="+", choices=clips.NAMES, default=clips.NAMES, help="for speed (default: all)")
     add("--repeats", type=int, default=1, metavar="N", help="take the median of N timed runs (default: 1)")
+    add("--scale", type=float, default=1.0, help="for wide: the share of its two huge inputs to run")
     add("--peers", type=Path, metavar="DIR", help="an environment that holds peers/tracking.txt already")
     add(
         "--openfilter",
@@ -136,6 +141,10 @@ def main() -> None:
         setting["Counting peer"] = peers.versions("ultralytics", "openvino", "torch")
     if "cameras" in parts:
         targets += cameras.measure(peers)
+    if "soak" in parts:
+        targets += soak.measure()
+    if "wide" in parts:
+        targets += wide.measure(arguments.repeats, peers, arguments.scale)
     if "sketch" in parts:
         targets += sketch.measure()
     for part, module in ("reconnect", reconnect), ("viewer", viewer), ("report", report_cost):

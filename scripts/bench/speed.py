@@ -57,9 +57,10 @@ def measure(chosen: list[Clip], repeats: int, peers: Environment) -> list[Target
     ours, theirs = (scores[runner]["combined"]["HOTA"] for runner in ("adaptive", "peer"))
     over = f"{len(chosen)} of {len(clips.NAMES)} clips"
     return [
-        Target(f"Speed, geometric mean of {over}", "≥ 3×", f"{mean['adaptive']:.2f}×", mean["adaptive"] >= 3),
+        Target(f"Speed, geometric mean of {over}", "≥ 4×", f"{mean['adaptive']:.2f}×", mean["adaptive"] >= 4),
         Target("Speed, worst clip", "≥ 2×", f"{least['adaptive']:.2f}×", least["adaptive"] >= 2),
         Target("Combined HOTA", f"≥ {theirs:.2f}, the peer's", f"{ours:.2f}", ours >= theirs),
+        Target("`motion.mode: full`, geometric mean", "≥ 1.5×", f"{mean['full']:.2f}×", mean["full"] >= 1.5),
         Target("`motion.mode: full`, worst clip", "> 1×", f"{least['full']:.2f}×", least["full"] > 1),
     ]
 
