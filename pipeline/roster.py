@@ -55,7 +55,7 @@ class Roster:
         }
         self.running[index] = stream
         self.opened.append(stream)
-        for process in self._processes(stream):
+        for process in self.processes(stream):
             self.introduce(stream, process)
         self.tend(stream)
 
@@ -64,7 +64,7 @@ class Roster:
         layout, order = self._layout, _order_of(stream)
         if process == layout.bridge:
             self._children.tell(process, order, stream.pool)
-        elif process in self._processes(stream) and (layout.workers[process].inputs or stream.is_flowing):
+        elif process in self.processes(stream) and (layout.workers[process].inputs or stream.is_flowing):
             earlier = stream.reports.get(layout.label(process))
             options = stream.options[layout.workers[process].name]
             order = replace(order, options=options, earlier=vars(earlier) if earlier else None)
@@ -107,7 +107,7 @@ class Roster:
 
     def close(self, stream: StreamRun, status: str | None = None) -> None:
         index = _order_of(stream).stream
-        for process in self._processes(stream):
+        for process in self.processes(stream):
             self._children.tell(process, Close(index))
         os.close(self.running.pop(index).pool)
         stream.status = (
@@ -152,8 +152,13 @@ class Roster:
                     self._children.tell(worker, Edit(index, options))
         self._rows = rows
 
+    def processes(self, stream: StreamRun) -> list[int]:
+        layout, index = self._layout, _order_of(stream).stream
+        workers = [w for name in layout.local for w in layout.serving(layout.graph.nodes[name], index)]
+        return workers + [layout.bridge] * bool(layout.peers)
+
     def served_by(self, process: int) -> list[StreamRun]:
-        return [stream for stream in self.running.values() if process in self._processes(stream)]
+        return [stream for stream in self.running.values() if process in self.processes(stream)]
 
     def _check_edit(self, stream: StreamRun, stage: str, options: Options) -> None:
         graph, edited = self._layout.graph, replace(stream, options=stream.options | {stage: options})
@@ -179,11 +184,6 @@ class Roster:
 
     def _source_of(self, stream: StreamRun) -> int:
         return self._layout.serving(self._layout.graph.source, _order_of(stream).stream)[0]
-
-    def _processes(self, stream: StreamRun) -> list[int]:
-        layout, index = self._layout, _order_of(stream).stream
-        workers = [w for name in layout.local for w in layout.serving(layout.graph.nodes[name], index)]
-        return workers + [layout.bridge] * bool(layout.peers)
 
 
 _REACHED = ("epoch", "number", "time")

@@ -80,7 +80,7 @@ class Supervisor:
             layout, streams if self._roster.leads else [], claim_folder(out, graph.name), self._children
         )
         self._peers = Peers(layout, self._roster, books, self._children, streams, self._fault)
-        self._roster.unavailable = lambda stream: books.down | self._peers.unavailable(stream)
+        self._roster.unavailable = self._unavailable
         self._remote, self._recovery = remote and Channel(remote), Recovery()
         self._causes: dict[int, str] = {}  # by process, why it is about to end
         self._error: FramewireError | None = None
@@ -223,9 +223,15 @@ class Supervisor:
                 self._roster.reset(stream, [event])
 
     def _note_down(self) -> None:
-        self._books.down = {self._name(index) for index in self._recovery.due} - {
-            self._layout.graph.source.name
-        }
+        self._books.down = self._down(self._recovery.due)
+
+    def _unavailable(self, stream: StreamRun) -> set[str]:
+        """A replica counts only for its own streams, since its restart resets no others."""
+        return self._down(self._roster.processes(stream)) | self._peers.unavailable(stream)
+
+    def _down(self, processes: Iterable[int]) -> set[str]:
+        names = {self._name(index) for index in processes if index in self._recovery.due}
+        return names - {self._layout.graph.source.name}
 
     def _answer_remote(self) -> None:
         if not self._remote:

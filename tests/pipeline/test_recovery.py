@@ -138,3 +138,19 @@ def test_a_run_stopped_on_a_full_disk_ends_well_and_leaves_its_figures(tmp_path,
         stop(run)
     assert (summary(out)["status"], (out / "report.html").exists()) == ("done", True)
     assert summary(out / "b") == summary(out)["streams"]["b"]
+
+
+def test_a_replica_that_is_down_is_left_out_only_for_its_own_streams(tmp_path):
+    out, trouble = tmp_path / "out", tmp_path / "trouble"
+    stages = {"film": toy("Film"), "fragile": toy("Fragile", file="none", replicas=2), "records": None}
+    graph = write_graph(tmp_path, stages, streams={"a": {"fragile": {"file": str(trouble)}}, "b": {}})
+    with running("run", graph, "--out", out) as run:
+        grows(out / "b/frames.jsonl")
+        trouble.touch()
+        failures = (line for line in run.stderr if "Stage 'fragile' failed" in line)
+        for _ in range(3):
+            next(failures)
+        trouble.unlink()
+        processes_of(run, "records")[0].kill()  # during the back-off, which resets both streams
+        for name in "ab":
+            grows(out / name / "frames.jsonl", by=20)
