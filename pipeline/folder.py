@@ -33,12 +33,18 @@ def claim_folder(out: Path | None, graph: str) -> Path:
     return folder
 
 
-def vacate(folder: Path) -> None:
-    """Empty the folder of a run that was refused before it wrote anything, for the corrected one."""
-    files = list(folder.iterdir())
-    if all(file.name == FILE or (file.is_file() and not file.stat().st_size) for file in files):
-        for file in files:
-            file.unlink()
+def vacate(folder: Path, begun: set[str]) -> None:
+    """Empty the folder of a run that was refused before its first frame, for the corrected one.
+
+    `begun` names the files that its stages make. With anything else there, it is left as it is.
+    """
+    paths = sorted(folder.rglob("*"), reverse=True)
+    if all(
+        path.is_dir() or path.name in {FILE, CLIPS_TABLE, *begun} or not path.lstat().st_size
+        for path in paths
+    ):
+        for path in paths:
+            path.rmdir() if path.is_dir() and not path.is_symlink() else path.unlink()
 
 
 def write_summary(folder: Path, summary: dict[str, Any]) -> None:

@@ -115,7 +115,7 @@ class Roster:
         )
         stream.seconds += time.monotonic() - stream.started
         if stream.error and self._books.is_nested:
-            self._books.notify(stream.error, stream if stream.is_live else None)
+            self._books.notify(stream.error, stream)
         self._books.save_stream(stream)
         if stream.reopens:
             stream.status, stream.reopens = "waiting", False

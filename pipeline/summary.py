@@ -129,7 +129,9 @@ class Books:
             write_summary(self.folder, summary)
             write_clips_table(self.folder, self._layout.graph, summary)
             if isinstance(error, InputError) and not summary["frames"]:
-                vacate(self.folder)
+                nodes, options = self._layout.graph.nodes, [s.options for s in self.streams.values()]
+                stages = [nodes[name].instance(given) for each in options for name, given in each.items()]
+                vacate(self.folder, {file for stage in stages for file in stage.writes})
         except RunError as failure:
             error = error or failure
         return summary, error

@@ -275,8 +275,10 @@ class Supervisor:
         streams = self._books.streams.values()
         if not self._error and (refused := [stream for stream in streams if stream.error]):
             names = ", ".join(stream.name for stream in refused)
-            several = RunError(f"{len(refused)} of {len(streams)} streams could not be read: {names}.")
-            self._error = several if self._books.is_nested else InputError(refused[0].error)
+            several = RunError(f"{len(refused)} of {len(streams)} streams failed: {names}.")
+            later = list(self._layout.graph.nodes)[1:]
+            suits_none = all(any(r.refusal for n in later for r in s.reports_of(n)) for s in streams)
+            self._error = InputError(refused[0].error) if suits_none or not self._books.is_nested else several
         is_cut_short = any(s.status in ("interrupted", "waiting") and not s.is_live for s in streams)
         return "failed" if self._error else "interrupted" if is_cut_short else "done"
 

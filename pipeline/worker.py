@@ -204,9 +204,9 @@ class Worker:
         try:
             lane.step()
         except InputError as error:
-            if not lane.order.live or lane.report.frames > 1:
+            if lane.report.frames > 1 or not (lane.order.live or lane.order.streams > 1):
                 raise
-            # Options that do not suit one camera's picture are no reason to stop the others.
+            # Options that do not suit one stream's picture are no reason to stop the others.
             lane.report.refusal, lane.report.closed = without_passwords(f"{self._node.name}: {error}"), True
             lane.close_stage()
 

@@ -138,3 +138,20 @@ def test_a_used_or_unwritable_folder_is_refused_untouched(tmp_path, out, words):
     assert words in done.stderr
     assert len(done.stderr.splitlines()) == 1
     assert [(path.name, path.read_text()) for path in (tmp_path / "used").iterdir()] == [("keep.txt", "mine")]
+
+
+@pytest.mark.parametrize(("least", "status", "failed"), [(40, 1, ["small"]), (99, 2, None)])
+def test_options_that_do_not_suit_one_clip_fail_only_that_one(tmp_path, least, status, failed):
+    stages = {"count": toy("Count", frames=5), "picky": toy("Picky", least=least), "records": None}
+    graph = write_graph(tmp_path, stages, streams={"small": {}, "large": {"count": {"grow_at": 1}}})
+    done = framewire("run", graph, "--out", tmp_path / "out")
+    assert done.returncode == status
+    assert "small: picky: The picture is too small." in done.stderr
+    if failed:
+        streams = summary(tmp_path / "out")["streams"]
+        assert ([name for name in streams if streams[name]["error"]], streams["large"]["frames"]) == (
+            failed,
+            5,
+        )
+    else:
+        assert not list((tmp_path / "out").iterdir())  # so the corrected run can use the folder

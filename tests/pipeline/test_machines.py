@@ -103,9 +103,7 @@ def test_clips_cross_three_machines_with_joins_replicas_and_feedback(tmp_path):
     nodes = on_loopback("gpu", "edge", "store")
     graph = keyed(tmp_path, stages, nodes)
     ends = run_everywhere(graph, nodes)
-    assert all(
-        status == 1 and "1 of 6 streams could not be read" in text for status, text in ends.values()
-    ), ends
+    assert all(status == 1 and "1 of 6 streams failed" in text for status, text in ends.values()), ends
     framewire("run", graph, "--out", tmp_path / "alone")
     for file in (f"clip{n}/{name}.jsonl" for n in range(6) for name in ("frames", "events")):
         assert lines(tmp_path / "store" / file) == lines(tmp_path / "alone" / file) != []
