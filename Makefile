@@ -23,7 +23,7 @@ run: .venv/.ready
 	@exec $(BIN)/framewire run "$$GRAPH" $${SOURCE:+--source "$$SOURCE"} $${MODEL:+--model "$$MODEL"} $${OUT:+--out "$$OUT"}
 
 test: .venv/.ready-dev
-	$(BIN)/pytest --numprocesses 2 $(ARGS)
+	$(BIN)/pytest --numprocesses 4 $(ARGS)
 
 lint: .venv/.ready-dev
 	$(BIN)/ruff check .
