@@ -3,7 +3,8 @@
 import json
 import subprocess
 import time
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import numpy as np
 import psutil
 
 from framewire import Frame, Stage
+from framewire.core.files import cache_folder
 from scripts.bench.clips import testdata
 from scripts.bench.commands import FRAMEWIRE, Environment, fresh, run, say
 from scripts.bench.report import Target, print_table
@@ -18,8 +20,8 @@ from scripts.bench.speed import exported
 from tests.cameras import MediaServer, Publisher
 from tests.support import has_lines, wait_for
 
-COUNTS = (1, 2, 3, 4, 6, 10)
-RATE, WIDTH, HEIGHT = 30, 1280, 720
+COUNTS, PEER_COUNTS = (1, 3, 4, 5, 10), (1, 4)
+RATE = 30
 WARM_UP, SECONDS = 4.0, 12.0
 HELD = 0.97  # of the camera's frames
 
@@ -43,9 +45,10 @@ class Figures:
     memory: float  # bytes
 
 
-def ours(urls: list[str]) -> Figures:
+def ours(urls: list[str], label: str) -> Figures:
     out = fresh("cameras")
     command = [FRAMEWIRE, "run", Path(__file__).with_suffix(".yaml"), "--out", out]
+    command += ["--set", f"infer.classes=[{label}]"]
     command += ["--model", testdata("models/yolov8n.onnx"), *(f"--source={url}" for url in urls)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
@@ -69,60 +72,70 @@ def ours(urls: list[str]) -> Figures:
     return Figures(slowest, total, np.percentile(delays, 95), growth, used / len(delays), memory)
 
 
-def theirs(urls: list[str], folder: Path, peers: Environment) -> float:
+def theirs(urls: list[str], peers: Environment) -> float:
+    folder = cache_folder("bench")
     (folder / "list.streams").write_text("\n".join(urls))
     model = exported(384, peers, dynamic=len(urls) > 1)  # a fixed export takes no batch
     script = peers.script("ultralytics_cameras.py", model, 640, 384, SECONDS, folder / "list.streams")
     return float(run(script, OPENCV_FFMPEG_CAPTURE_OPTIONS="rtsp_transport;tcp").split()[-1])
 
 
-def measure(peers: Environment | None, counts: tuple[int, ...] = COUNTS) -> list[Target]:
+@contextmanager
+def cameras_showing(footage: str, size: str, rate: int) -> Iterator[Callable[[int], list[str]]]:
+    """Gives a function from a number of cameras to their addresses. They are not in step."""
     folder = fresh("camera-feeds")
     folder.mkdir(parents=True)
-    clip = folder / "clip.mp4"
-    encode = f"-vf scale={WIDTH}:{HEIGHT} -r {RATE} -c:v libx264 -preset veryfast -bf 0 -b:v 2M -g {RATE}"
-    run(["ffmpeg", "-i", testdata("data/mot/MOT17-09/video.mp4"), *encode.split(), clip])
-    figures, peer = {}, {}
-    with MediaServer(folder) as server, ExitStack() as cameras:
+    encode = f"-s {size} -r {rate} -c:v libx264 -preset veryfast -bf 0 -crf 26 -g {rate}"
+    run(["ffmpeg", "-i", testdata(footage), *encode.split(), folder / "clip.mp4"])
+    with MediaServer(folder) as server, ExitStack() as publishers:
         urls: list[str] = []
-        for count in counts:
-            while len(urls) < count:  # each starts at another moment, so they are not in step
+
+        def first(count: int) -> list[str]:
+            while len(urls) < count:
                 urls.append(server.url(path=f"camera{len(urls)}"))
-                cameras.enter_context(Publisher(clip, urls[-1], "-c copy"))
+                publishers.enter_context(Publisher(folder / "clip.mp4", urls[-1], "-c copy"))
                 wait_for(lambda: server.has(f"camera{len(urls) - 1}"))
-            figures[count] = ours(urls)
-            if peers and count in (1, 2, 4):
-                peer[count] = theirs(urls, folder, peers)
-            say(f"{count} cameras: {figures[count]}, peer {peer.get(count)}")
-    header = [
-        "Cameras",
-        "Slowest, fps",
-        "All, fps",
-        "Peer, fps",
-        "Delay p95, ms",
-        "Processor ms a frame",
-        "MB",
-    ]
-    print_table(
-        f"RTSP cameras (MOT17-09 as H.264, {HEIGHT}p, {RATE} fps), tracking people with YOLOv8n",
-        header,
+            return urls[:count]
+
+        yield first
+
+
+def measure(peers: Environment) -> list[Target]:
+    figures, peer = {}, {}
+    with cameras_showing("data/mot/MOT17-09/video.mp4", "1280x720", RATE) as first:
+        for count in COUNTS:
+            say(f"{count} cameras")
+            figures[count] = ours(first(count), "person")
+            if count in PEER_COUNTS:
+                peer[count] = theirs(first(count), peers)
+    show(f"People (MOT17-09, 720p, {RATE} fps)", figures, peer)
+    # A machine that drops frames spends less on each camera, so these are ten that it can hold.
+    with cameras_showing("data/traffic/highway.avi", "320x240", 15) as first:
+        small = {count: ours(first(count), "car") for count in (1, 10)}
+    show("Cars (highway, 320×240, 15 fps)", small, {})
+    return targets(figures, peer, small[1], small[10])
+
+
+def show(title: str, figures: dict[int, Figures], peer: dict[int, float]) -> None:
+    header = ["Cameras", "Slowest, fps", "All, fps", "Peer, fps", "Delay p95, ms", "CPU ms a frame", "MB"]
+    rows = [
         [
-            [
-                n,
-                f.slowest,
-                f.total,
-                peer.get(n, ""),
-                round(1000 * f.delay),
-                1000 * f.processor,
-                round(f.memory / 1e6),
-            ]
-            for n, f in figures.items()
-        ],
-    )
-    return targets(figures, peer) if peer else []
+            n,
+            f.slowest,
+            f.total,
+            peer.get(n, ""),
+            round(1e3 * f.delay),
+            1e3 * f.processor,
+            round(f.memory / 1e6),
+        ]
+        for n, f in figures.items()
+    ]
+    print_table(f"RTSP cameras, tracked with YOLOv8n: {title}", header, rows)
 
 
-def targets(figures: dict[int, Figures], peer: dict[int, float]) -> list[Target]:
+def targets(
+    figures: dict[int, Figures], peer: dict[int, float], alone: Figures, ten: Figures
+) -> list[Target]:
     most = max(figures)
     one, many = figures[1], figures[most]
     held = max((n for n, each in figures.items() if each.slowest >= HELD * RATE), default=0)
@@ -131,7 +144,7 @@ def targets(figures: dict[int, Figures], peer: dict[int, float]) -> list[Target]
     else:
         what = f"Total frames a second, as the peer holds no camera and we hold {held}"
         gain = max(each.total for each in figures.values()) / max(peer.values())
-    time_ratio, memory_ratio = many.processor / one.processor, many.memory / most / one.memory
+    time_ratio, memory_ratio = ten.processor / alone.processor, ten.memory / 10 / alone.memory
     return [
         Target(
             "Delay, one camera, 95th percentile", "≤ 150 ms", f"{1000 * one.delay:.0f} ms", one.delay <= 0.15
@@ -143,6 +156,6 @@ def targets(figures: dict[int, Figures], peer: dict[int, float]) -> list[Target]
             many.growth <= 0.05,
         ),
         Target(what, "≥ 3×", f"{gain:.2f}×", gain >= 3),
-        Target(f"Time a frame, {most} cameras against one", "≤ 1×", f"{time_ratio:.2f}×", time_ratio <= 1),
-        Target(f"Memory a camera, {most} against one", "≤ 1×", f"{memory_ratio:.2f}×", memory_ratio <= 1),
+        Target("Time a frame, ten cameras against one", "≤ 1×", f"{time_ratio:.2f}×", time_ratio <= 1),
+        Target("Memory a camera, ten against one", "≤ 1×", f"{memory_ratio:.2f}×", memory_ratio <= 1),
     ]

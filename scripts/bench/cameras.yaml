@@ -1,7 +1,7 @@
 stages:
   capture:
   motion:  {feedback: {nms: 4}}
-  infer:   {classes: [person], replicas: auto}
+  infer:   {replicas: auto}
   nms:
   track:
   delay:   {type: "cameras.py:Delay"}
