@@ -8,6 +8,8 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
+import av
+
 from scripts.bench import clips
 from scripts.bench.clips import Clip
 from scripts.bench.commands import Command, Environment, check_frames, fresh, run, say, shipped
@@ -22,7 +24,8 @@ def measure(repeats: int, peers: Environment) -> list[Target]:
     rows, targets = [], []
     for name, (size, _) in CLIPS.items():
         video = clips.testdata(f"data/traffic/{name}")
-        frames, seconds, results = clips.count_frames(video), defaultdict(list), {}
+        with av.open(video) as reader:  # highway.avi has packets that give no frame
+            frames, seconds, results = sum(1 for _ in reader.decode(video=0)), defaultdict(list), {}
         opening = clips.remuxed(Clip(video.stem, video, video, size, frames), clips.WARM_UP_FRAMES)
         for runner in ("peer", "framewire"):
             run(command(runner, name, opening, fresh("warm-up"), peers))
