@@ -21,7 +21,8 @@ def labels_in_the_bus_photo(testdata, out, graph="detect", model="yolov8n.onnx",
 
 @pytest.mark.parametrize("tiles", [2, 3, 4])
 def test_tiles_neither_double_nor_halve_large_objects(testdata, tmp_path, tiles):
-    found = labels_in_the_bus_photo(testdata, tmp_path, tiles=tiles, score=0.35)
+    # In float32, since the person whom the picture's edge cuts scores within bfloat16's rounding of 0.35.
+    found = labels_in_the_bus_photo(testdata, tmp_path, tiles=tiles, score=0.35, engine="onnxruntime")
     assert (found["person"], found["bus"]) == (4, 1)
 
 
