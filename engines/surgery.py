@@ -49,15 +49,14 @@ class Surgeon:
         _replace(self.export.graph.input, [helper.make_tensor_value_info("pixels", TensorProto.UINT8, shape)])
 
     def end_at(self, cut: Cut) -> None:
-        """Make the cut's maps the outputs, channels last."""
-        self._give(*map(self._channels_last, [*cut.levels, *([name] for name in cut.extras)]), rank=4)
+        """Make the cut's maps the outputs. Channels stay first: OpenVINO is slow to transpose an open size."""
+        self._give(*map(self._joined, cut.levels), *cut.extras, rank=4)
 
     def end_at_best(self, cut: Cut, columns: int) -> None:
         """Make the outputs the rows of the best cells of all grids, and their numbers, in fixed shapes."""
         shape = np.array([0, -1, columns])
-        rows = self._op(
-            "Concat", *(self._op("Reshape", self._channels_last(x), shape) for x in cut.levels), axis=1
-        )
+        grids = (self._op("Transpose", self._joined(level), perm=[0, 2, 3, 1]) for level in cut.levels)
+        rows = self._op("Concat", *(self._op("Reshape", grid, shape) for grid in grids), axis=1)
         # A small canvas has fewer cells than TopK asks for.
         rows = self._op("Pad", rows, np.array([0, 0, 0, 0, MOST_CELLS, 0]), np.array(NO_SCORE, np.float32))
         gate = self._op("Slice", rows, *np.array([*cut.gate, 2])[:, None])
@@ -126,10 +125,8 @@ class Surgeon:
                 del graph.initializer[index]
         return self.export
 
-    def _channels_last(self, maps: list[str]) -> str:
-        return self._op(
-            "Transpose", self._op("Concat", *maps, axis=1) if maps[1:] else maps[0], perm=[0, 2, 3, 1]
-        )
+    def _joined(self, maps: list[str]) -> str:
+        return self._op("Concat", *maps, axis=1) if maps[1:] else maps[0]
 
     def _give(self, *names: str, rank: int) -> None:
         outputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, [None] * rank) for name in names]

@@ -7,10 +7,10 @@ from framewire.engines.families.family import Cells, Constants, Family
 
 
 def select(family: type[Family], outputs: list[Array], constants: Constants, least: float) -> Cells:
-    """From a map of shape (1, h, w, anchors × values) for each grid, and then any extra map for each."""
+    """From a map of shape (1, anchors × values, h, w) for each grid, and then any extra map for each."""
     strides, counts, parts = constants["strides"], constants["anchor counts"], []
     for level, (output, count) in enumerate(zip(outputs, counts, strict=False)):
-        grid = output.reshape(*output.shape[1:3], count, -1)
+        grid = output.reshape(count, -1, *output.shape[2:]).transpose(2, 3, 0, 1)
         y, x, anchor = np.nonzero(_passes(grid, constants, least))
         rows = grid[y, x, anchor]
         if len(outputs) > len(counts):

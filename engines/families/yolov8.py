@@ -97,19 +97,27 @@ def _class_axis(signature: Signature) -> int:
 
 
 def _convolve_at(features: Array, layers: list[tuple[Array, Array]], y: Array, x: Array) -> Array:
-    """A stack of zero-padded convolutions with SiLU between them, at some cells of an (h, w, c) map."""
-    *earlier, (weight, bias) = layers
-    (height, width, _), (kernel, _, channels, _) = features.shape, weight.shape
-    down, across = np.divmod(np.arange(kernel * kernel), kernel)
-    rows, columns = y[:, None] + down - kernel // 2, x[:, None] + across - kernel // 2
-    inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
-    if earlier:
-        cells, places = np.unique((rows * width + columns)[inside], return_inverse=True)
-        below = _convolve_at(features, earlier, *np.divmod(cells, width))
-        values = (below * sigmoid(below))[places]
-    else:
-        values = features[rows[inside], columns[inside]]
-    patches = np.zeros((*inside.shape, channels), np.float32)
-    patches[inside] = values
-    result: Array = patches.reshape(len(y), -1) @ weight.reshape(-1, len(bias)) + bias
-    return result
+    """A stack of zero-padded convolutions with SiLU between them, at some cells of a (c, h, w) map."""
+    channels, height, width = features.shape
+    # Cells are numbered on a map with a border, and each layer works only on those that the next one reads.
+    border = max(len(weight) for weight, _ in layers) // 2
+    inside = np.zeros((height + 2 * border, pitch := width + 2 * border), bool)
+    inside[border : border + height, border : border + width] = True
+    cells, readings = (y + border) * pitch + x + border, []
+    for weight, _ in reversed(layers):
+        steps = np.arange(len(weight)) - len(weight) // 2
+        taps = cells[:, None] + (steps[:, None] * pitch + steps).ravel()
+        is_read = np.zeros(inside.size, bool)
+        is_read[taps] = True
+        cells = np.flatnonzero(is_read & inside.ravel())
+        rows = np.full(inside.size, -1)  # the last row is the padding
+        rows[cells] = np.arange(len(cells))
+        readings.append(rows[taps])
+    y, x = np.divmod(cells, pitch)
+    values: Array = features.reshape(channels, -1).take((y - border) * width + x - border, 1).T
+    for depth, (weight, bias) in enumerate(layers):
+        padded = np.zeros((len(values) + 1, values.shape[1]), np.float32)
+        padded[:-1] = values * sigmoid(values) if depth else values
+        taps = readings.pop()
+        values = padded.take(taps, 0).reshape(len(taps), -1) @ weight.reshape(-1, len(bias)) + bias
+    return values
