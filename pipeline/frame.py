@@ -41,6 +41,7 @@ class Frame:
     # The runtime lends these to the stage that has the frame.
     totals: Totals = field(default_factory=new_totals, repr=False)
     allocate: Callable[[tuple[int, ...]], Array] = field(default=_private_memory, repr=False)
+    is_unshared: bool = field(default=False, repr=False)  # only this stage and those after it see the picture
     _image: tuple[Picture, Array] | None = field(default=None, init=False, repr=False)
 
     @property
@@ -88,6 +89,14 @@ class Frame:
         new = self.new_picture(old.data.shape, old.colour)
         new.data[:] = old.data
         return new
+
+    def overwrite_picture(self) -> Picture:
+        """As `edit_picture`, for a stage that needs the old pixels no more. This can spare the copy."""
+        if not self.is_unshared:
+            return self.edit_picture()
+        data, self._image = self.pixels.data.view(), None
+        data.flags.writeable = True
+        return Picture(data, self.pixels.colour)
 
     @property
     def draw(self) -> Draw:

@@ -74,7 +74,7 @@ class Lane(ABC):
         self._shared_totals = new_totals()  # a stateless stage has one instance for all streams
         _restore(self.totals, self.report.totals)
         self._layout, self._node, self._deliver = layout, node, send
-        self._is_set_up = False
+        self._is_set_up, self._is_alone = False, layout.has_pictures_alone(node)
         is_recorded = "recorded" in (*node.stage.provides, *node.later)
         self._is_off_the_record = "recorded" in layout.graph.source.later and not is_recorded
 
@@ -132,7 +132,7 @@ class Lane(ABC):
             message, frame, frame.picture, frame.objects, fingerprint(message) if joined_later else None
         )
         if message.kind in (Kind.FRAME, Kind.SAMPLE):
-            frame.allocate = partial(self._plane, visit)
+            frame.allocate, frame.is_unshared = partial(self._plane, visit), self._is_alone
         return visit
 
     def pass_on(self, visit: Visit) -> None:

@@ -37,6 +37,14 @@ class Layout:
         replicas = self.replicas[node.name]
         return replicas if node.stage.stateless else [replicas[stream % len(replicas)]]
 
+    def has_pictures_alone(self, node: Node) -> bool:
+        """Whether no stage on another branch can look at a picture while this one has it, or later."""
+        graph = self.graph
+        in_line = {*graph.ancestors(node.name), *graph.with_descendants([node.name])}
+        beside = [other.stage for name, other in graph.nodes.items() if name not in in_line]
+        only_record = all("recorded" in stage.provides and not stage.needs for stage in beside)
+        return only_record and not (self.peers or node.name in self.before_a_join)
+
     def dealt_by_room(self, node: Node) -> bool:
         """A join cannot be: its senders would each pick another replica for the same frame."""
         return node.stage.stateless and len(self.replicas[node.name]) > 1 and len(node.inputs) == 1

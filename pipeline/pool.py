@@ -8,7 +8,7 @@ A page before each extent gives its owner, slot and size, so a restarted stage f
 Invariants:
 - A slot belongs to one frame from `Credits.take` until every leaf has acknowledged it or, after a fault,
   until every stage that may have it has passed the next epoch's beginning.
-- Only an extent's owner writes to it, and only while it has the frame of that slot.
+- An extent is written only by a stage that has the frame of that slot: its owner, or the picture's one reader.
 So no reader ever sees a picture change, and nobody locks to read or write pixels.
 """
 

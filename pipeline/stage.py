@@ -79,6 +79,11 @@ class Stage:
         return 0
 
     @property
+    def releases(self) -> int:
+        """How many frames leave `held` together. Later stages work faster on a few in a row."""
+        return 1
+
+    @property
     def batch(self) -> int:
         """The most frames that a stateless stage takes in one `process_batch`."""
         return 1

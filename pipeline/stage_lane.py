@@ -152,7 +152,8 @@ class StageLane(Lane):
                 feedback.awaited.append(visit.message.sequence)
         self._held.append(visit)
         self.stage.held.append(visit.frame)
-        self._release(keep=self._holds)
+        if len(self._held) > self._holds:
+            self._release(keep=max(self._holds + 1 - self.stage.releases, 0))
 
     def _release(self, keep: int) -> None:
         while len(self._held) > keep:

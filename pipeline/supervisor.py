@@ -120,6 +120,8 @@ class Supervisor:
 
             Bridge(self._layout, self._prefix, control, self._keys).run()
         else:
+            if not (self._books.is_live or self._layout.peers):  # where delay does not matter
+                system.favour_throughput()
             Worker(self._layout, index, self._prefix, control).run()
 
     def _is_over(self) -> bool:

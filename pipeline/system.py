@@ -1,9 +1,12 @@
-"""What the runtime needs from the operating system: anonymous memory, socket names and lifelines."""
+"""What the runtime needs from the operating system: memory, socket names, lifelines and time slices."""
 
+import ctypes
 import fcntl
 import os
+import platform
 import secrets
 import signal
+import struct
 import sys
 import tempfile
 import threading
@@ -11,6 +14,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import zmq
+
+SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}  # a system call that Python and most C libraries lack
+LONG_SLICE = 30_000_000  # nanoseconds
 
 
 def anonymous_file() -> int:
@@ -57,3 +63,14 @@ def die_with(lifeline: int) -> None:
         os._exit(1)  # the parent died before the pipe was armed
     else:
         threading.Thread(target=lambda: os._exit(len(os.read(lifeline, 1)) + 1), daemon=True).start()
+
+
+def favour_throughput() -> None:
+    """Let this process and its later threads finish a run of frames before another takes the core.
+
+    Its caches then stay warm. Linux heeds the slice from 6.12 on. If it refuses, nothing changes.
+    """
+    if sys.platform == "linux" and (call := SCHED_SETATTR.get(platform.machine())):
+        attributes = struct.pack("IIQiIQQQ", 48, os.SCHED_BATCH, 0, os.nice(0), 0, LONG_SLICE, 0, 0)
+        if os.sched_getscheduler(0) == os.SCHED_OTHER:  # else the user has chosen
+            ctypes.CDLL(None).syscall(call, 0, attributes, 0)

@@ -112,12 +112,29 @@ class SharedLook(Look):
     stateless = True
 
 
+class Together(Stage):
+    holds, releases = 5, 3
+
+    def process(self, frame):
+        self._newest = frame.number
+
+    def release(self, frame):
+        frame.fields["newest"] = self._newest
+
+
 class Brighten(Stage):
     stateless = True
     by: int = 1
 
     def process(self, frame):
         frame.image = frame.image + np.uint8(self.by)
+
+
+class Overwrite(Stage):
+    def process(self, frame):
+        before = frame.image
+        frame.overwrite_picture().data[:] = 0
+        self.totals["copies"] += bool(before.any())
 
 
 class Scribble(Stage):

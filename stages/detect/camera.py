@@ -33,6 +33,23 @@ def thumbnail(picture: Picture) -> Array:
     return small if picture.is_yuv else cv2.cvtColor(small, cv2.COLOR_BGR2GRAY)
 
 
+class Patches:
+    """The pixels round each corner, and how much they would change if it moved by STILL."""
+
+    def __init__(self, grey: Array, corners: Array):
+        (height, width), steps = grey.shape, np.arange(-3, 4)
+        x, y = (corners[:, axis, None].astype(int) + steps for axis in (0, 1))
+        self._places = y.clip(0, height - 1)[:, :, None] * width + x.clip(0, width - 1)[:, None]
+        self._values = grey.take(self._places).astype(np.int16)
+        slopes = [np.abs(np.diff(self._values, axis=axis)).sum((1, 2)) for axis in (1, 2)]
+        self._limits = STILL * np.minimum(*slopes)
+
+    def unchanged(self, grey: Array) -> float:
+        """The share of the corners that have certainly not moved."""
+        changes = np.abs(grey.take(self._places) - self._values).sum((1, 2))
+        return int(np.count_nonzero(changes < self._limits)) / len(changes)
+
+
 class CameraMotion:
     """Each picture is compared with a key picture, not the last one, so that a slow pan adds up and shows."""
 
@@ -41,6 +58,7 @@ class CameraMotion:
         self._last: Array = np.empty(0)
         self._corners: Array = np.empty((0, 2), np.float32)
         self._from_key: Array = np.eye(3)
+        self._patches: Patches | None = None
 
     def step(self, grey: Array) -> tuple[Array | None, bool]:
         """The 3×3 similarity from the last picture (None for a still camera), and whether this is a cut."""
@@ -64,12 +82,17 @@ class CameraMotion:
         corners = cv2.goodFeaturesToTrack(half, CORNERS, 0.01, max(half.shape) / 16)
         self._key, self._from_key = grey, np.eye(3)
         self._corners = np.empty((0, 2), np.float32) if corners is None else 2 * corners[:, 0]
+        self._patches = None
 
     def _follow(self, key: Array, grey: Array) -> tuple[Array, float]:
         """The similarity from the key picture, and the share of corners that agree with it."""
         corners, last = self._corners, self._from_key
         if len(corners) < FEWEST_CORNERS:
             return last, 0.0
+        if not last[:2, 2].any():  # most cameras rest, which a glance at the corners shows
+            self._patches = self._patches or Patches(key, corners)
+            if self._patches.unchanged(grey) >= STILL_SHARE:
+                return last, 1.0
         expected = (corners @ last[:2, :2].T + last[:2, 2]).astype(np.float32)
         # Matched brightness, or a change of light would read as movement.
         level = cv2.convertScaleAbs(grey, alpha=(cv2.mean(key)[0] + 1) / (cv2.mean(grey)[0] + 1))

@@ -27,7 +27,7 @@ class Render(Stage):
 
     def process(self, frame: Frame) -> None:
         if len(frame.objects) or frame.marks:
-            Drawing(Canvas(frame.edit_picture())).draw(frame.objects, frame.marks)
+            Drawing(Canvas(frame.overwrite_picture())).draw(frame.objects, frame.marks)
 
 
 class Drawing:

@@ -16,10 +16,15 @@ BLOCKS = 4  # to a look-ahead, so every frame sees at least three quarters of it
 LEAST_IN_VIEW = 0.4  # share of a box
 
 
+def block_for(holds: int) -> int:
+    """How many frames are worked out together."""
+    return max(holds // BLOCKS, 1)
+
+
 class Scene:
     def __init__(self, tracker: Tracker, holds: int, new_id: Callable[[], int], recall: Recall | None):
         self._tracker, self._new_id, self._recall = tracker, new_id, recall
-        self._trails = Trails(tracker, max(holds // BLOCKS, 1)) if holds else Forecast(tracker)
+        self._trails = Trails(tracker, block_for(holds)) if holds else Forecast(tracker)
         # All by the tracker's keys. Only a track that has been shown has an id.
         self._ids: dict[int, int] = {}
         self._votes: dict[int, dict[str, float]] = defaultdict(lambda: defaultdict(float))

@@ -8,7 +8,7 @@ from pydantic import Field
 from framewire.pipeline.frame import Frame
 from framewire.pipeline.stage import Stage
 from framewire.stages.track.recall import Recall
-from framewire.stages.track.scene import Scene
+from framewire.stages.track.scene import Scene, block_for
 from framewire.stages.track.tracker import Tracker
 
 
@@ -26,6 +26,10 @@ class Track(Stage):
     @property
     def holds(self) -> int:
         return self.lookahead if "lookahead" in self.given or not self.stream.live else 0
+
+    @property
+    def releases(self) -> int:
+        return block_for(self.holds)
 
     @property
     def reads_pixels(self) -> bool:

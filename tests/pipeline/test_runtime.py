@@ -65,6 +65,18 @@ def test_a_changed_picture_is_seen_only_downstream(tmp_path):
     assert seen == [(n, n + 100, n + 100) for n in range(1, 41)]
 
 
+@pytest.mark.parametrize("branch", [None, "beside", "joined"])
+def test_a_picture_is_overwritten_only_where_no_other_branch_has_it(tmp_path, branch):
+    stages = {"count": toy("Count"), "overwrite": toy("Overwrite"), "after": toy("Look")}
+    if branch:
+        stages["beside"] = toy("Look", delay=0.003, **{"from": "count"})
+        stages["last"] = toy("Look", **{"from": ["beside", "after"] if branch == "joined" else "beside"})
+    written = records(tmp_path, stages | {"records": {"from": list(stages)[-1]}})
+    assert all(record["after"][:2] == [0, 0] for record in written if branch != "beside")
+    assert all(record["beside"][:2] == [record["frame"]] * 2 for record in written if branch)
+    assert summary(tmp_path / "out")["overwrite"] == {"copies": 40 if branch else 0}
+
+
 def test_the_picture_is_read_only(tmp_path):
     graph = write_graph(tmp_path, {"count": toy("Count"), "scribble": toy("Scribble")})
     done = framewire("run", graph, "--out", tmp_path / "out")
@@ -129,6 +141,11 @@ def test_holds_look_ahead_and_are_flushed_by_a_break_and_the_end(tmp_path):
         (5, "closer", {"held": 3}),
         (10, "closer", {"held": 3}),
     ]
+
+
+def test_held_frames_can_leave_together(tmp_path):
+    stages = {"count": toy("Count", frames=12), "hold": toy("Together")}
+    assert [record["newest"] for record in records(tmp_path, stages)] == [6] * 3 + [9] * 3 + [12] * 6
 
 
 def test_the_survey_comes_first_and_counts_for_nothing(tmp_path):
