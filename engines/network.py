@@ -22,7 +22,7 @@ from framewire.engines.families.family import Constants, Family, Fit, Found
 from framewire.engines.families.signature import Signature
 from framewire.engines.labels import choose_classes, find_labels, label_files
 
-RECIPE = 6  # raise it when the cached files would come out differently
+RECIPE = 7  # raise it when the cached files would come out differently
 MOST_PIECES = 4096  # a file is known by its size and first 256 MiB, so that one past a limit is refused soon
 Labels = Sequence[str] | str | None  # the names themselves, or a file of them
 

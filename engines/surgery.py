@@ -32,11 +32,13 @@ class Surgeon:
         x = self._op("Transpose", x, perm=[0, 3, 1, 2])  # whole planes are much quicker to reorder
         if gpu != is_float:
             x = self._op("Cast", x, to=TensorProto.FLOAT if is_float else TensorProto.UINT8)
-        if not family.is_bgr:
-            x = self._op("Gather", x, np.array([2, 1, 0]), axis=1)
         scale, shift = family.normalisation()
-        if is_float and (scale != 1).any():
-            x = self._op("Mul", x, scale)
+        # In float16, weights that small would lose their digits.
+        if gpu or shift.any() or not self._fold_into_first_layer(scale, 1 if family.is_bgr else -1):
+            if not family.is_bgr:
+                x = self._op("Gather", x, np.array([2, 1, 0]), axis=1)
+            if is_float and (scale != 1).any():
+                x = self._op("Mul", x, scale)
         if is_float and shift.any():
             x = self._op("Add", x, shift)
         if signature.is_channels_last:
@@ -124,6 +126,21 @@ class Surgeon:
             if graph.initializer[index].name not in needed:
                 del graph.initializer[index]
         return self.export
+
+    def _fold_into_first_layer(self, scale: Array, order: int) -> bool:
+        """Have the weights scale and reorder the colours, if only one convolution reads the input."""
+        export = self.export
+        readers = [node for node in export.graph.node if export.input_name in reads(node)]
+        if (
+            len(readers) != 1
+            or (first := readers[0]).op_type != "Conv"
+            or not export.is_stored(first.input[1])
+        ):
+            return False
+        if (weight := export.array(first.input[1])).shape[1] != 3:
+            return False
+        first.input[1] = self._constant((weight * scale)[:, ::order])
+        return True
 
     def _joined(self, maps: list[str]) -> str:
         return self._op("Concat", *maps, axis=1) if maps[1:] else maps[0]

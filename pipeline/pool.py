@@ -1,6 +1,7 @@
 """A stream's pixels in shared memory, and the credits that say who may touch them.
 
-Layout: one anonymous file per stream, which every stage maps. It is a run of extents and only grows.
+Layout: one anonymous file per stream, which every stage maps. It is a run of extents, then a hole,
+and only grows.
 A stage that writes pictures owns an extent per slot (its plane), appended under a lock on first use
 and replaced by a larger one if a picture outgrows it. A message names a picture by offset and shape.
 A page before each extent gives its owner, slot and size, so a restarted stage finds its planes again.
@@ -26,6 +27,7 @@ from framewire.core.errors import RunError
 from framewire.pipeline import system
 
 HEADER = struct.Struct("qqq")  # owner, slot, size
+ROOM = 8  # times what is in use
 
 
 class Pool:
@@ -62,7 +64,7 @@ class Pool:
         fcntl.lockf(self._descriptor, fcntl.LOCK_EX)
         try:
             offset = mmap.PAGESIZE
-            while header := os.pread(self._descriptor, HEADER.size, offset - mmap.PAGESIZE):
+            while any(header := os.pread(self._descriptor, HEADER.size, offset - mmap.PAGESIZE)):
                 owner, its_slot, its_size = HEADER.unpack(header)
                 if (owner, its_slot) == (self._owner, slot) and its_size >= size:
                     size = its_size
@@ -70,6 +72,9 @@ class Pool:
                 offset += its_size + mmap.PAGESIZE
             else:
                 os.pwrite(self._descriptor, HEADER.pack(self._owner, slot, size), offset - mmap.PAGESIZE)
+            if os.fstat(self._descriptor).st_size < offset + size:
+                # Empty room to grow into, because each process has to map a longer file all over again.
+                os.ftruncate(self._descriptor, ROOM * (offset + size))
             system.extend(self._descriptor, offset, size)
         except OSError as error:
             raise RunError(

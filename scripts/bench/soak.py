@@ -146,7 +146,7 @@ class Rig:
         return {
             "Memory, MB": sum(map(_private_megabytes, everyone)),
             "The supervisor's memory, MB": _private_megabytes(edge),
-            "Shared memory, MB": sum(pool.stat().st_size for pool in pools) / 1e6,
+            "Shared memory, MB": sum(512 * pool.stat().st_blocks for pool in pools) / 1e6,
             "Descriptors": sum(process.num_fds() for process in everyone),
         }
 

@@ -105,12 +105,12 @@ def test_planes_never_overlap_however_pictures_grow(writes):
         writers[writer].plane(slot, (side, side))[:] = value
         latest[writer, slot] = writers[writer].offset(slot), (side, side), value
         assert all((reader.read(offset, shape) == value).all() for offset, shape, value in latest.values())
-    assert os.fstat(descriptor).st_size <= len(latest) * 4 * 200 * 200
-    size, restarted = os.fstat(descriptor).st_size, Pool(os.dup(descriptor), 0)
+    assert 512 * os.fstat(descriptor).st_blocks <= len(latest) * 4 * 200 * 200
+    size, restarted = os.fstat(descriptor).st_blocks, Pool(os.dup(descriptor), 0)
     for (writer, slot), (_, shape, _) in latest.items():
         if writer == 0:
             restarted.plane(slot, shape)
-    assert os.fstat(descriptor).st_size == size
+    assert os.fstat(descriptor).st_blocks == size
     for pool in (*pools, restarted):
         pool.close()
     os.close(descriptor)
