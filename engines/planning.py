@@ -17,7 +17,7 @@ from framewire.engines.tiling import Tile, split
 Tiling = Literal["auto", "off"] | int
 
 # In canvas pixels.
-LARGE = 40.0  # an object is found as well at this size as at any larger one, so larger ones are shrunk to it
+LARGE = 48.0  # an object is found as well at this size as at any larger one, so larger ones are shrunk to it
 SMALL = 20.0  # below this many are missed, so smaller ones are enlarged
 ENLARGED = 32.0
 SMALL_SHARE = 1 / 32  # of the picture's longer side: a small input is a choice of speed, not a call for tiles

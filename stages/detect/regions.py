@@ -10,7 +10,7 @@ CHANGE = 12  # grey levels, in a picture of ordinary contrast
 ORDINARY_CONTRAST = 40  # standard deviation
 FEWEST_PIXELS = 5
 MOST_REGIONS = 256
-SMALL, LARGE = 1 / 32, 1 / 16  # sizes of objects, as shares of the picture's longer side
+SMALL, LARGE = 1 / 32, 1 / 13  # sizes of objects, as shares of the picture's longer side
 
 
 def changed_pixels(before: Array, grey: Array, move: Array | None) -> Array:
