@@ -4,6 +4,8 @@ A *view* is float32 of shape (3, rows, columns) in the picture's own colours: U,
 middle channel stands for brightness either way. A mask is a boolean for each cell.
 """
 
+from functools import reduce
+
 import cv2
 import numpy as np
 
@@ -13,6 +15,7 @@ from framewire.core.picture import Picture
 
 CELLS = 384  # along the longer side, at most
 LUMA = 1
+STRIP = 128  # rows of pixels
 
 
 def planes(picture: Picture) -> list[Array]:
@@ -52,8 +55,9 @@ def enlarge(view: Array, like: Picture, method: int = cv2.INTER_LINEAR) -> Pictu
 
 
 def to_bytes(values: Array) -> Array:
+    """Rounded and clipped, in one pass."""
     flat = values.reshape(len(values), -1)
-    return cv2.convertScaleAbs(cv2.max(flat, np.zeros(1))).reshape(values.shape)
+    return cv2.addWeighted(flat, 1, flat, 0, 0, dtype=cv2.CV_8U).reshape(values.shape)
 
 
 def plane_masks(mask: Array, like: Picture) -> list[Array]:
@@ -72,16 +76,23 @@ def paste(target: Picture, source: Picture, mask: Array) -> None:
 def blend(target: Picture, source: Picture, opacity: Array) -> None:
     """Lay `source` over `target`. `opacity` is a byte for each cell."""
     for old, new in zip(planes(target), planes(source), strict=True):
-        weight = cv2.resize(opacity, old.shape[1::-1])
-        weight = weight if target.is_yuv else cv2.merge([weight] * 3)
-        more, less = cv2.subtract(new, old), cv2.subtract(old, new)
-        cv2.add(old, cv2.multiply(more, weight, scale=1 / 255), old)
-        cv2.subtract(old, cv2.multiply(less, weight, scale=1 / 255), old)
+        weights = cv2.resize(opacity, old.shape[1::-1])
+        for top in range(0, len(old), STRIP):  # which stays in the cache, and of which much is left alone
+            x, y, width, height = cv2.boundingRect(weights[top : top + STRIP])
+            if width:
+                part = np.s_[top + y : top + y + height, x : x + width]
+                _mix(old[part], new[part], weights[part] if target.is_yuv else cv2.merge([weights[part]] * 3))
+
+
+def _mix(old: Array, new: Array, weight: Array) -> None:
+    more, less = cv2.subtract(new, old), cv2.subtract(old, new)
+    cv2.add(old, cv2.multiply(more, weight, scale=1 / 255), old)
+    cv2.subtract(old, cv2.multiply(less, weight, scale=1 / 255), old)
 
 
 def difference(a: Array, b: Array) -> Array:
     """Between two views, in the channel that differs most."""
-    result: Array = np.abs(a - b).max(0)
+    result: Array = reduce(cv2.max, map(cv2.absdiff, a, b))
     return result
 
 

@@ -70,18 +70,18 @@ class Erase(Stage):
             raise InputError(
                 "An earlier `erase` has used up the background. Give this one `from: background`."
             )
-        known, original = frame.fields.pop("_background"), frame.pixels
+        known, picture = frame.fields.pop("_background"), frame.overwrite_picture()
         if known["plate"] is not None:
-            self._plate = Picture(known["plate"], original.colour)
-        picture = frame.edit_picture()
+            self._plate = Picture(known["plate"], picture.colour)
+        original = None if self.style == "erase" else cells.shrink(picture)
         if "mask" in known:
             assert self._plate is not None
             cells.paste(picture, self._plate, known["mask"])
             shapes = known["mask"]
         else:
             shapes = self._erase(picture, known)
-        if self.style != "erase" and shapes.any():
-            compose.stylise(picture, cells.shrink(original), self.style, shapes)
+        if original is not None and shapes.any():
+            compose.stylise(picture, original, self.style, shapes)
         self._mask_areas(picture)
         self._has_begun = True
 

@@ -41,11 +41,12 @@ def tolerance(view: Array) -> float:
 
 def change_of_light(before: Array, after: Array, usable: Array) -> Light | None:
     """None if there is next to none, or if most of the picture is not the same scene in another light."""
-    chosen = usable[::STRIDE, ::STRIDE]
-    old, new = before[:, ::STRIDE, ::STRIDE][:, chosen], after[:, ::STRIDE, ::STRIDE][:, chosen]
-    unclipped = np.maximum(old[LUMA], new[LUMA]) < 250
-    old, new = old[:, unclipped], new[:, unclipped]
-    if old.shape[1] < FEWEST_CELLS or np.abs(np.median(new - old, axis=1)).max() < SLIGHT:
+    old, new = (view[:, ::STRIDE, ::STRIDE].reshape(3, -1) for view in (before, after))
+    chosen = usable[::STRIDE, ::STRIDE].ravel() & (np.maximum(old[LUMA], new[LUMA]) < 250)
+    old, new = old.compress(chosen, 1), new.compress(chosen, 1)
+    steps = new - old
+    most_one_way = max(np.count_nonzero(sign * channel >= SLIGHT) for channel in steps for sign in (1, -1))
+    if old.shape[1] < FEWEST_CELLS or 2 * most_one_way < old.shape[1]:
         return None
     x, y = old[LUMA], new[LUMA]
     gain, offset = np.median(y / np.maximum(x, 1)), 0.0
