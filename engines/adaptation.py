@@ -11,7 +11,7 @@ from framewire.core.errors import InputError
 from framewire.engines.export import Export
 from framewire.engines.families.darknet import Darknet
 from framewire.engines.families.detr import Detr
-from framewire.engines.families.family import Found
+from framewire.engines.families.family import Cuttable, Found
 from framewire.engines.families.signature import Signature
 from framewire.engines.network import Network
 from framewire.engines.surgery import Surgeon
@@ -27,7 +27,7 @@ def adapt(path: Path, recognise: Callable[[Signature], Network], gpu: bool) -> t
     export = _open(path, gpu)
     network = recognise(export.signature)
     is_darknet = issubclass(network.family, Darknet)  # which has no decoding of its own to check against
-    cut = _cut(export, network, gpu) if export.can_be_cut else None
+    cut = _cut(export, network, gpu)
     if cut is None or not (is_darknet or _agrees(*cut, *_whole(export, network, False))):
         cut = _whole(export, network, gpu)
     network, export = cut
@@ -90,6 +90,8 @@ def _whole(export: Export, network: Network, gpu: bool) -> tuple[Network, Export
 
 def _cut(export: Export, network: Network, gpu: bool) -> tuple[Network, Export] | None:
     """The export up to its head convolutions, which suit any size."""
+    if not (export.can_be_cut and issubclass(network.family, Cuttable)):
+        return None
     surgeon, (width, height) = Surgeon(export), network.size
     cut = network.family.cut(surgeon.export, network.constants["keep"].tolist(), dense=gpu)
     if cut is None:

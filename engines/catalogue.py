@@ -6,7 +6,7 @@ from pathlib import Path
 
 from framewire.core.downloads import fetch, from_url
 from framewire.core.errors import InputError, did_you_mean
-from framewire.core.files import cache_folder
+from framewire.core.files import cache_folder, expanded
 from framewire.engines import hub
 
 DEFAULT_MODEL = "yolov5n"
@@ -140,10 +140,6 @@ def _models_folder() -> Path | None:
     if folder and not expanded(folder).is_dir():
         raise InputError(f"$FRAMEWIRE_MODELS is '{folder}', which is not a folder. Correct it or unset it.")
     return expanded(folder) if folder else None
-
-
-def expanded(path: str) -> Path:
-    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
 
 
 def _pytorch_error(model: str) -> InputError:

@@ -15,10 +15,9 @@ import numpy as np
 from framewire.core.arrays import Array
 from framewire.core.downloads import pieces
 from framewire.core.errors import InputError
-from framewire.core.files import cache_folder, write_atomically
-from framewire.engines.catalogue import expanded
+from framewire.core.files import cache_folder, expanded, write_atomically
 from framewire.engines.families import FAMILIES, grids, recognise
-from framewire.engines.families.family import Constants, Family, Fit, Found
+from framewire.engines.families.family import Constants, Cuttable, Family, Fit, Found
 from framewire.engines.families.signature import Signature
 from framewire.engines.labels import choose_classes, find_labels, label_files
 
@@ -53,7 +52,7 @@ class Network:
 
     def decode(self, outputs: list[Array], size: tuple[int, int], least: float) -> Found:
         """The boxes that score `least` or more in one picture's outputs, for an input of that size."""
-        if self.ending == "exported":
+        if self.ending == "exported" or not issubclass(self.family, Cuttable):
             wide = [output.astype(np.float32, copy=False) for output in outputs]
             return self.family.read(wide, self.constants, size, least)
         if self.ending == "grids":

@@ -51,7 +51,7 @@ class Surgeon:
         _replace(self.export.graph.input, [helper.make_tensor_value_info("pixels", TensorProto.UINT8, shape)])
 
     def end_at(self, cut: Cut) -> None:
-        """Make the cut's maps the outputs. Channels stay first: OpenVINO is slow to transpose an open size."""
+        """Make the cut's maps the outputs. Channels stay first, since OpenVINO is slow to move them."""
         self._give(*map(self._joined, cut.levels), *cut.extras, rank=4)
 
     def end_at_best(self, cut: Cut, columns: int) -> None:

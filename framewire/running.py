@@ -32,6 +32,10 @@ def run_graph(
             if node and not {graph.source.name, *watched} <= {*graph.stages_on(node)}:
                 raise InputError("--ui works on a node that has both the source and the annotated picture.")
         outcome = Supervisor(graph, out, observer, remote, node, keys).run()
+    return with_report(outcome)
+
+
+def with_report(outcome: Outcome) -> Outcome:
     from framewire.report import write_report
 
     with suppress(InputError):  # a run that was refused has left no summary

@@ -19,6 +19,7 @@ from framewire.pipeline.joining import ROWS, fingerprint
 from framewire.pipeline.layout import Layout
 from framewire.pipeline.pool import Pool
 from framewire.pipeline.stage import Stage
+from framewire.pipeline.totals import restore
 from framewire.pipeline.wire import Kind, Message
 
 FACTS = "_stream"  # the field of a marker that holds what the source knows of its stream
@@ -72,7 +73,7 @@ class Lane(ABC):
         if order.earlier:
             self.report = replace(Report(**order.earlier), stream=order.stream, notices=[], closed=False)
         self._shared_totals = new_totals()  # a stateless stage has one instance for all streams
-        _restore(self.totals, self.report.totals)
+        restore(self.totals, self.report.totals)
         self._layout, self._node, self._deliver = layout, node, send
         self._is_set_up, self._is_alone = False, layout.has_pictures_alone(node)
         is_recorded = "recorded" in (*node.stage.provides, *node.later)
@@ -101,7 +102,7 @@ class Lane(ABC):
     def set_up(self) -> None:
         earlier = deepcopy(dict(self.totals))
         self.stage.setup()
-        _restore(self.totals, earlier)  # a `setup` that starts its totals at 0 must not lose them
+        restore(self.totals, earlier)  # a `setup` that starts its totals at 0 must not lose them
         self._is_set_up = True
 
     def close_stage(self) -> None:
@@ -192,12 +193,3 @@ class Lane(ABC):
         if picture.data is not visit.plane:
             self._plane(visit, picture.data.shape)[:] = picture.data
         return [picture.data.shape, picture.colour, {self._layout.here: self.pool.offset(visit.message.slot)}]
-
-
-def _restore(totals: dict[str, Any], earlier: dict[str, Any]) -> None:
-    """In place, because the stage may hold on to the dicts inside."""
-    for key, value in earlier.items():
-        if isinstance(value, dict) and isinstance(totals.get(key), dict):
-            _restore(totals[key], value)
-        else:
-            totals[key] = value

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from framewire.core.errors import InputError, did_you_mean
+from framewire.core.files import expanded
 from framewire.core.secrets import without_passwords
 from framewire.pipeline import checks, overrides
 from framewire.pipeline.document import MOST_BYTES, Item, from_python, read_yaml
@@ -104,7 +105,7 @@ def parse_setting(text: str) -> tuple[str, Any]:
 
 def read_file(name: str, mistakes: Mistakes) -> tuple[Path, bytes]:
     """A file of the user's own comes before a shipped graph of the same name."""
-    given = Path(os.path.expanduser(name))  # noqa: PTH111 (Path's raises for an unknown user)
+    given = expanded(name)
     paths = [given, Path(f"{given}.yaml")]
     if given.name == name:
         paths += [SHIPPED / path for path in paths]

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from framewire.core.errors import RunError
-from framewire.core.files import cache_folder
+from framewire.core.files import state_folder
 from framewire.core.secrets import without_passwords
 from framewire.pipeline.control import Open
 from framewire.pipeline.graph import Graph
@@ -41,7 +41,5 @@ def opening_order(graph: Graph, stream: StreamRun, index: int, folder: Path, run
 def _memory(stream: StreamRun, source: str) -> str | None:
     camera = f"{stream.name}\0{without_passwords(str(stream.options[source].get('source')))}"
     with suppress(RunError, OSError):  # then it learns afresh in each run
-        folder = cache_folder("cameras")
-        folder.chmod(0o700)
-        return str(folder / hashlib.sha256(camera.encode(errors="replace")).hexdigest()[:24])
+        return str(state_folder("cameras") / hashlib.sha256(camera.encode(errors="replace")).hexdigest()[:24])
     return None

@@ -1,15 +1,14 @@
 """A stream's pixels in shared memory, and the credits that say who may touch them.
 
-Layout: one anonymous file per stream, which every stage maps. It is a run of extents, then a hole,
-and only grows.
-A stage that writes pictures owns an extent per slot (its plane), appended under a lock on first use
+Layout: one anonymous file per stream, which every stage maps. It is a run of extents, then a hole, and only
+grows. A stage that writes pictures owns an extent per slot (its plane), appended under a lock on first use
 and replaced by a larger one if a picture outgrows it. A message names a picture by offset and shape.
 A page before each extent gives its owner, slot and size, so a restarted stage finds its planes again.
 
 Invariants:
 - A slot belongs to one frame from `Credits.take` until every leaf has acknowledged it or, after a fault,
   until every stage that may have it has passed the next epoch's beginning.
-- An extent is written only by a stage that has the frame of that slot: its owner, or the picture's one reader.
+- Only a stage that has the slot's frame writes to an extent: its owner, or the picture's one reader.
 So no reader ever sees a picture change, and nobody locks to read or write pixels.
 """
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from types import ModuleType
 
 from framewire.core.errors import InputError, did_you_mean
+from framewire.core.files import expanded
 from framewire.pipeline.mistakes import stage_traceback
 from framewire.pipeline.stage import Stage
 
@@ -97,7 +98,7 @@ class Registry:
 
     def _file(self, name: str) -> ModuleType:
         try:
-            path = self.folder / Path(name).expanduser()
+            path = self.folder / expanded(name)
             code = path.read_bytes()
         except FileNotFoundError:
             others = (str(Path(name).with_name(other.name)) for other in path.parent.glob("*.py"))

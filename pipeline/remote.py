@@ -4,9 +4,11 @@ import socket
 import threading
 from typing import Any
 
-from framewire.core.errors import InputError
+from framewire.core.errors import FramewireError, InputError
 from framewire.pipeline.control import Answer, Apply, Ask, Channel
 from framewire.pipeline.graph import Options
+from framewire.pipeline.roster import Roster
+from framewire.pipeline.summary import Books
 
 
 class Remote:
@@ -34,3 +36,22 @@ class Remote:
                 pass
         assert isinstance(answers[0], Answer)
         return answers[0]
+
+
+def answer_remote(channel: Channel, roster: Roster, books: Books) -> bool:
+    """The supervisor's side, which never waits. Returns False once the other end has gone."""
+    try:
+        channel.push()
+        for request in channel.waiting():
+            answer = Answer()
+            try:
+                if isinstance(request, Apply):
+                    roster.apply(request.streams)
+                else:
+                    answer.summary = books.summary("running", None, with_streams=True)
+            except FramewireError as error:
+                answer.refusal = str(error)
+            channel.post(answer)
+    except (EOFError, OSError):
+        return False
+    return True

@@ -1,5 +1,6 @@
 """A stream's beginning: admits a frame whenever a slot is free, and puts the markers in."""
 
+import math
 import time
 from collections.abc import Iterator
 from fractions import Fraction
@@ -16,7 +17,6 @@ from framewire.pipeline.wire import Kind, Message
 
 # An epoch's marker can itself be lost, on its way to a process that has just died.
 FIRST_WAIT, LONGEST_WAIT = 1.0, 60.0
-NEVER = float("inf")
 
 
 class SourceLane(Lane):
@@ -33,7 +33,7 @@ class SourceLane(Lane):
         self._flowing = -1  # the epoch of the frames in flight
         self._reaches_a_leaf = True
         self._unpassed = Fraction()  # how many leaves have yet to pass this epoch's beginning
-        self._next_epoch_at, self._wait = NEVER, FIRST_WAIT
+        self._next_epoch_at, self._wait = math.inf, FIRST_WAIT
         self._facts: dict[str, Any] | None = None  # as the later stages know them
         self._events: list[dict[str, Any]] = []  # the supervisor's, for the next frame
         self._dropped_before = self.report.dropped
@@ -127,7 +127,7 @@ class SourceLane(Lane):
         leaves = graph.leaves(self._detached)
         self._credits.begin_epoch(len(leaves), self._detached)
         self._reaches_a_leaf = not set(leaves).isdisjoint(graph.leaves())
-        self._flowing, self._next_epoch_at = self._epoch, NEVER
+        self._flowing, self._next_epoch_at = self._epoch, math.inf
         self.report.lost = self.report.admitted - self.report.frames
 
     def _survey(self) -> Iterator[None]:

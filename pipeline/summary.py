@@ -3,7 +3,6 @@
 import shutil
 import tempfile
 import time
-from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, Protocol
@@ -15,6 +14,7 @@ from framewire.pipeline.children import Children
 from framewire.pipeline.folder import FORMAT, vacate, write_clips_table, write_summary
 from framewire.pipeline.layout import Layout
 from framewire.pipeline.streams import StreamRun
+from framewire.pipeline.totals import added
 
 PROGRESS_EVERY, SUMMARY_EVERY = 0.2, 2.0  # seconds
 MOST_NOTICES = 200  # the latest are kept
@@ -115,6 +115,25 @@ class Books:
         if stream.folder:
             self._write(self.folder / stream.folder, self._summary_of(stream))
 
+    def failure(self) -> FramewireError | None:
+        """The run's error, if any of its streams has one."""
+        streams, (_, *later) = self.streams.values(), self._layout.graph.nodes
+        if not (failed := [stream for stream in streams if stream.error]):
+            return None
+        suits_none = all(any(r.refusal for name in later for r in s.reports_of(name)) for s in streams)
+        if suits_none or not self.is_nested:
+            return InputError(failed[0].error)
+        return RunError(
+            f"{len(failed)} of {len(streams)} streams failed: {', '.join(s.name for s in failed)}."
+        )
+
+    def status(self, error: FramewireError | None) -> str:
+        """Of a run that is over."""
+        is_cut_short = any(
+            s.status in ("interrupted", "waiting") and not s.is_live for s in self.streams.values()
+        )
+        return "failed" if error else "interrupted" if is_cut_short else "done"
+
     def conclude(
         self, status: str, error: FramewireError | None
     ) -> tuple[dict[str, Any], FramewireError | None]:
@@ -154,7 +173,7 @@ class Books:
         timings: dict[str, Any] = {}
         for name, node in graph.nodes.items():
             reports = [report for stream in streams for report in stream.reports_of(name)]
-            totals[name] = _added(report.totals for report in reports)
+            totals[name] = added(report.totals for report in reports)
             headlines = node.stage.headline(totals[name]) | headlines
             frames, busy = sum(r.frames for r in reports), sum(r.seconds for r in reports)
             timings[name] = {
@@ -185,17 +204,3 @@ class Books:
             },
             **(totals if len(streams) == 1 else {}),
         }
-
-
-def _added(parts: Iterable[dict[str, Any]]) -> dict[str, Any]:
-    """Replicas' totals as one: numbers add, lists join, and any other value is taken as it is."""
-    result: dict[str, Any] = {}
-    for part in parts:
-        for key, value in part.items():
-            before = result.get(key)
-            if isinstance(value, dict) and isinstance(before, dict):
-                value = _added([before, value])
-            elif {type(before), type(value)} <= {int, float} or type(before) is type(value) is list:
-                value = before + value
-            result[key] = value
-    return result

@@ -19,8 +19,6 @@ from framewire.core.errors import FramewireError, InputError, RunError
 from framewire.pipeline import system
 from framewire.pipeline.children import Child, Children, Died
 from framewire.pipeline.control import (
-    Answer,
-    Apply,
     Channel,
     Failed,
     Linked,
@@ -36,6 +34,7 @@ from framewire.pipeline.keys import Keys, read_keys
 from framewire.pipeline.layout import Layout
 from framewire.pipeline.peers import Peers
 from framewire.pipeline.recovery import Recovery
+from framewire.pipeline.remote import answer_remote
 from framewire.pipeline.roster import Roster
 from framewire.pipeline.streams import NEVER, Preparation, StreamRun
 from framewire.pipeline.summary import Books, Observer
@@ -144,7 +143,8 @@ class Supervisor:
             if not self._peers.are_awaited:
                 self._roster.open_next()
         self._peers.tend()
-        self._answer_remote()
+        if self._remote and not answer_remote(self._remote, self._roster, self._books):
+            self._remote = None
         self._books.tend()
         if self._books.is_live:
             time.sleep(LIVE_PAUSE)
@@ -235,24 +235,6 @@ class Supervisor:
         names = {self._name(index) for index in processes if index in self._recovery.due}
         return names - {self._layout.graph.source.name}
 
-    def _answer_remote(self) -> None:
-        if not self._remote:
-            return
-        try:
-            self._remote.push()
-            for request in self._remote.waiting():
-                answer = Answer()
-                try:
-                    if isinstance(request, Apply):
-                        self._roster.apply(request.streams)
-                    else:
-                        answer.summary = self._books.summary("running", None, with_streams=True)
-                except FramewireError as error:
-                    answer.refusal = str(error)
-                self._remote.post(answer)
-        except (EOFError, OSError):
-            self._remote = None
-
     def _stop(self, indices: Iterable[int]) -> None:
         self._is_closing, alive = True, self._children.alive
         leaving = set(indices)
@@ -274,15 +256,8 @@ class Supervisor:
             status = "done" if self._peers.ending == "done" else stream.stopped
             with suppress(RunError):  # if the disk is full, writing the summary will say so
                 self._roster.close(stream, "failed" if self._error else status)
-        streams = self._books.streams.values()
-        if not self._error and (refused := [stream for stream in streams if stream.error]):
-            names = ", ".join(stream.name for stream in refused)
-            several = RunError(f"{len(refused)} of {len(streams)} streams failed: {names}.")
-            later = list(self._layout.graph.nodes)[1:]
-            suits_none = all(any(r.refusal for n in later for r in s.reports_of(n)) for s in streams)
-            self._error = InputError(refused[0].error) if suits_none or not self._books.is_nested else several
-        is_cut_short = any(s.status in ("interrupted", "waiting") and not s.is_live for s in streams)
-        return "failed" if self._error else "interrupted" if is_cut_short else "done"
+        self._error = self._error or self._books.failure()
+        return self._books.status(self._error)
 
     def _name(self, index: int) -> str:
         return "bridge" if index == self._layout.bridge else self._layout.workers[index].name

@@ -7,11 +7,9 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import cv2
 import zmq
-from pydantic_core import to_jsonable_python
 
 from framewire.core.errors import FramewireError, InputError
 from framewire.core.secrets import without_passwords
@@ -35,6 +33,7 @@ from framewire.pipeline.routing import Post, Router
 from framewire.pipeline.source_lane import SourceLane
 from framewire.pipeline.stage import Stage, Stream
 from framewire.pipeline.stage_lane import StageLane
+from framewire.pipeline.totals import as_json
 from framewire.pipeline.wire import Kind, Message, pack
 
 REPORT_EVERY = 0.25  # seconds, as are the rest
@@ -225,7 +224,7 @@ class Worker:
         assert self._router
         # What a restart needs must reach the supervisor before anything that follows from it is written.
         is_open_camera = lane.order.live and not lane.report.closed
-        if is_open_camera and (not self._node.inputs or _plain(lane.totals) != lane.report.totals):
+        if is_open_camera and (not self._node.inputs or as_json(lane.totals) != lane.report.totals):
             self._tell(lane, is_copied=True)
             if self._layout.peers:  # and the other machines, in case this whole one dies
                 copy = Message(
@@ -253,13 +252,9 @@ class Worker:
         report, stream = lane.report, lane.order.stream
         if isinstance(lane, SourceLane):
             lane.count_drops()
-        report.totals, report.is_copied = _plain(lane.totals), is_copied
+        report.totals, report.is_copied = as_json(lane.totals), is_copied
         report.notices, lane.stage.notices = lane.stage.notices, []
         self._control.send(report)
         self._unreported.discard(stream)
         if report.closed:
             self._lanes.pop(stream).pool.close()
-
-
-def _plain(totals: dict[str, Any]) -> Any:
-    return to_jsonable_python(totals, inf_nan_mode="null", fallback=lambda value: value.tolist())

@@ -43,6 +43,7 @@ def testdata():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def private_cache(tmp_path_factory):
-    """Tests neither read nor fill the user's cache."""
+def private_folders(tmp_path_factory):
+    """Tests neither read nor fill the user's cache and state."""
+    os.environ["FRAMEWIRE_STATE"] = str(tmp_path_factory.mktemp("state"))
     os.environ["FRAMEWIRE_CACHE"] = str(tmp_path_factory.mktemp("cache"))

@@ -100,17 +100,21 @@ class Family(ABC):
     def read(outputs: list[Array], constants: Constants, size: tuple[int, int], least: float) -> Found:
         """The boxes that score `least` or more in an uncut graph's outputs, for an input of that size."""
 
+
+class Cuttable(Family):
+    """A family whose exports can be cut at their head convolutions, and decoded here."""
+
     @staticmethod
+    @abstractmethod
     def cut(export: "Export", keep: list[int], dense: bool) -> Cut | None:
         """Narrow the head convolutions to the kept classes, if they are as this family's should be."""
-        return None
 
     @staticmethod
     def complete(rows: Array, extra: Array, constants: Constants, level: int, y: Array, x: Array) -> Array:
         """Whole rows, from those of a cut that left some of its work to the cells that score."""
-        raise NotImplementedError
+        return rows
 
     @staticmethod
+    @abstractmethod
     def read_cells(cells: Cells, constants: Constants, least: float) -> Found:
         """The boxes that score `least` or more in these cells of a cut graph."""
-        raise NotImplementedError

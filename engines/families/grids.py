@@ -3,10 +3,10 @@
 import numpy as np
 
 from framewire.core.arrays import Array
-from framewire.engines.families.family import Cells, Constants, Family
+from framewire.engines.families.family import Cells, Constants, Cuttable
 
 
-def select(family: type[Family], outputs: list[Array], constants: Constants, least: float) -> Cells:
+def select(family: type[Cuttable], outputs: list[Array], constants: Constants, least: float) -> Cells:
     """From a map of shape (1, anchors × values, h, w) for each grid, and then any extra map for each."""
     strides, counts, parts = constants["strides"], constants["anchor counts"], []
     for level, (output, count) in enumerate(zip(outputs, counts, strict=False)):

@@ -9,7 +9,7 @@ import numpy as np
 
 from framewire.core import boxes
 from framewire.core.arrays import Array
-from framewire.engines.families.family import Cells, Constants, Cut, Family, Found
+from framewire.engines.families.family import Cells, Constants, Cut, Cuttable, Found
 from framewire.engines.families.maths import are_chances, are_pixels, exp, sigmoid
 from framewire.engines.families.signature import Signature
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from framewire.engines.export import Export
 
 
-class Yolov5(Family):
+class Yolov5(Cuttable):
     names: ClassVar[tuple[str, ...]] = ("yolov5", "yolov7")
 
     @staticmethod

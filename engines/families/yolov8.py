@@ -13,7 +13,7 @@ import numpy as np
 
 from framewire.core import boxes
 from framewire.core.arrays import Array
-from framewire.engines.families.family import Cells, Constants, Cut, Family, Found
+from framewire.engines.families.family import Cells, Constants, Cut, Cuttable, Found
 from framewire.engines.families.maths import are_chances, are_pixels, sigmoid, softmax
 from framewire.engines.families.signature import Signature
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from framewire.engines.export import Export
 
 
-class Yolov8(Family):
+class Yolov8(Cuttable):
     names: ClassVar[tuple[str, ...]] = ("yolov8", "yolo11", "yolov10", "yolo26")
 
     @staticmethod

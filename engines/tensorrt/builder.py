@@ -9,9 +9,8 @@ from typing import Any
 
 import tensorrt as trt
 
-from framewire.core.downloads import report
+from framewire.core.downloads import locked, report
 from framewire.core.errors import InputError
-from framewire.core.files import writing
 from framewire.engines.tensorrt.gpu import VERSION, Gpu, gpu_failure
 from framewire.engines.tensorrt.plans import Plan, Recipe
 
@@ -22,26 +21,15 @@ IS_TYPED = VERSION >= (10, 0)
 
 def cached_engine(gpu: Gpu, recipe: Recipe) -> tuple[Any, str]:
     """The engine and its precision. It is built if the cache has none that loads."""
-    from filelock import FileLock, Timeout
-
     path = recipe.path(gpu.description)
     if loaded := _load(gpu, path):
         return loaded
-    lock = FileLock(path.with_name(f".{path.name}.lock"))
-    with writing(path):
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            report("Waiting for another process that is building the TensorRT engine")
-            lock.acquire()
-    try:
+    with locked(path, "building the TensorRT engine"):
         if not (loaded := _load(gpu, path)):
             _build(gpu, recipe).write(path)
             if not (loaded := _load(gpu, path)):
                 raise gpu_failure(gpu.log.cause())
         return loaded
-    finally:
-        lock.release()
 
 
 def _load(gpu: Gpu, path: Path) -> tuple[Any, str] | None:

@@ -8,6 +8,7 @@ from datetime import timedelta
 from typing import Any
 
 from framewire.pipeline.supervisor import Outcome
+from framewire.pipeline.totals import flat
 
 PLAIN_LINE_EVERY = 5.0, 600.0  # seconds, at first and at most: a service's log must not fill with them
 RATE_WINDOW = 30.0
@@ -126,7 +127,6 @@ def _log(text: str) -> None:
 
 def _print_totals(prefix: str, summary: dict[str, Any]) -> None:
     """In the graph's order, so that what it is for comes last."""
-    from framewire.report.figures import flat
     from framewire.report.totals import deliveries, findings
 
     wanted, groups = deliveries(summary) | (findings(summary) if summary["frames"] else {}), defaultdict(list)

@@ -13,7 +13,7 @@ import av
 
 from framewire.core.cores import cores
 from framewire.core.errors import RunError
-from framewire.core.files import cache_folder
+from framewire.core.files import cache_folder, expanded
 from framewire.engines.choice import processor_engine
 from framewire.engines.runners import RUNNERS
 from framewire.engines.tensorrt import child
@@ -158,7 +158,7 @@ def _caches() -> Iterator[Finding]:
         count = "1 file" if len(sizes) == 1 else f"{len(sizes)} files"
         yield Finding("ok", f"{folder.name}: {count}, {sum(sizes) / 1e6:.0f} MB")
     if models := os.environ.get("FRAMEWIRE_MODELS"):
-        if os.path.isdir(os.path.expanduser(models)):  # noqa: PTH111, PTH112 (these never raise)
+        if os.path.isdir(expanded(models)):  # noqa: PTH112 (this one never raises)
             yield Finding("ok", f"$FRAMEWIRE_MODELS is {models}")
         else:
             yield Finding(

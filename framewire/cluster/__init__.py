@@ -13,6 +13,7 @@ from framewire.pipeline.loading import load_graph
 from framewire.pipeline.streams import Preparation
 from framewire.pipeline.summary import Books, Observer
 from framewire.pipeline.supervisor import Outcome
+from framewire.running import with_report
 
 CAMERA_CPUS = "FRAMEWIRE_CAMERA_CPUS"
 HOW_TO_JOIN = "Give the HOST:PORT that `ray start --head` printed, or auto, on one of the cluster's nodes."
@@ -26,7 +27,6 @@ def run_on_ray(request: dict[str, Any], observer: Observer, out: Path | None, ad
     except ImportError:
         raise InputError("--ray needs Ray here and on every node: pip install 'framewire[ray]'") from None
     from framewire.cluster.launch import launch
-    from framewire.report import write_report
 
     graph, books, camera_cpus, said = load_graph(**request), Books(observer), _camera_cpus(), set()
 
@@ -44,12 +44,7 @@ def run_on_ray(request: dict[str, Any], observer: Observer, out: Path | None, ad
         outcome = launch(graph, streams, books, said, out, camera_cpus)
     finally:
         ray.shutdown()
-    if outcome.summary["frames"] or not isinstance(outcome.error, InputError):
-        try:
-            write_report(outcome.folder)
-        except RunError as error:
-            outcome.error = outcome.error or error
-    return outcome
+    return with_report(outcome)
 
 
 def _camera_cpus() -> float:

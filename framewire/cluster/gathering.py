@@ -69,12 +69,9 @@ class Gathering:
         for stream in streams:
             self._abandon(stream)
         shutil.rmtree(books.folder / INCOMING, ignore_errors=True)
-        if not error and (failed := [stream for stream in streams if stream.error]):
-            names = ", ".join(stream.name for stream in failed)
-            several = f"{len(failed)} of {len(streams)} streams failed: {names}."
-            error = RunError(several if books.is_nested else failed[0].error)
-        is_cut_short = any(s.status in ("interrupted", "waiting") and not s.is_live for s in streams)
-        return books.conclude("failed" if error else "interrupted" if is_cut_short else "done", error)
+        if not error and (failure := books.failure()):
+            error = RunError(str(failure))  # it was checked here, so the fault is a node's
+        return books.conclude(books.status(error), error)
 
     def _write(self, piece: Piece, path: Path) -> None:
         """A full disk does not stop cameras: their results wait on the nodes."""

@@ -8,6 +8,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
@@ -54,17 +55,9 @@ def make_once(target: Path, make: Callable[[Path], object]) -> Path:
     if target.exists():
         return target
 
-    from filelock import FileLock, Timeout
-
     # The lock makes a fixed name safe, and what a killed run leaves is then replaced instead of piling up.
     unfinished = target.with_name(f".{target.name}.part")
-    lock = FileLock(target.with_name(f".{target.name}.lock"))
-    with writing(target):
-        try:
-            lock.acquire(timeout=REPORT_SECONDS)
-        except Timeout:
-            report(f"Waiting for another run that is fetching {target.name}")
-            lock.acquire()
+    with locked(target, f"fetching {target.name}"), writing(target):
         try:
             if not target.exists():
                 unfinished.unlink(missing_ok=True)
@@ -74,8 +67,25 @@ def make_once(target: Path, make: Callable[[Path], object]) -> Path:
                 unfinished.replace(target)
         finally:
             unfinished.unlink(missing_ok=True)
-            lock.release()
     return target
+
+
+@contextmanager
+def locked(target: Path, work: str) -> Iterator[None]:
+    """Wait until no other run is making `target`."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(target.with_name(f".{target.name}.lock"))
+    with writing(target):
+        try:
+            lock.acquire(timeout=REPORT_SECONDS)
+        except Timeout:
+            report(f"Waiting for another run that is {work}")
+            lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def verify(path: Path, sha256: str) -> None:

@@ -1,4 +1,4 @@
-"""The user's cache, and writes that leave a whole file or none."""
+"""The user's folders, and writes that leave a whole file or none."""
 
 import os
 from collections.abc import Iterator
@@ -10,14 +10,27 @@ import platformdirs
 from framewire.core.errors import RunError
 
 
+def expanded(path: str | Path) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises for an unknown user)
+
+
 def cache_folder(kind: str) -> Path:
-    """A folder in `$FRAMEWIRE_CACHE` or the user's cache, made if it is missing."""
-    folder = Path(os.environ.get("FRAMEWIRE_CACHE") or platformdirs.user_cache_dir("framewire")) / kind
+    """For what can be fetched or built again."""
+    return _folder("FRAMEWIRE_CACHE", platformdirs.user_cache_dir("framewire"), kind)
+
+
+def state_folder(kind: str) -> Path:
+    """For what outlasts a run and would be missed, so must not go when caches are cleared."""
+    return _folder("FRAMEWIRE_STATE", platformdirs.user_state_dir("framewire"), kind, mode=0o700)
+
+
+def _folder(variable: str, usual: str, kind: str, mode: int = 0o777) -> Path:
+    folder = Path(os.environ.get(variable) or usual) / kind
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(mode, parents=True, exist_ok=True)
     except OSError as error:
         raise RunError(
-            f"Cannot write {folder}: {error.strerror}. Set $FRAMEWIRE_CACHE to a folder that can be written."
+            f"Cannot write {folder}: {error.strerror}. Set ${variable} to a folder that can be written."
         ) from None
     return folder
 

@@ -10,9 +10,9 @@ import numpy as np
 from framewire.report.figures import CELL, Timeline
 from framewire.report.logs import Record
 from framewire.report.markup import Html, moment, shown, tag
+from framewire.stages.measure.grid import grid_lines
 
 HEAT_SIDE = 128
-GRID_REACH = 20  # metres
 
 
 def chart(title: str, note: str, timeline: Timeline, bars: dict[int, tuple[float, float]]) -> Html:
@@ -78,15 +78,7 @@ def heat(cells: Counter[tuple[int, int]], width: int, height: int) -> Html:
 def floor_grid(calibration: Record, width: int, height: int) -> list[Html | None]:
     """Lines a metre apart, around the floor near the bottom of the picture."""
     to_floor = np.array(calibration["to_floor"]) * [*np.divide(calibration["size"], (width, height)), 1]
-    near = to_floor @ (width / 2, height * 0.75, 1)
-    if near[2] <= 0:
-        return []
-    steps = np.arange(-GRID_REACH, GRID_REACH + 1)
-    floor = np.dstack(np.meshgrid(steps, steps)) + (near[:2] / near[2]).round()
-    seen = np.dstack([floor, np.ones(floor.shape[:2])]) @ np.linalg.inv(to_floor).T
-    ahead = [line[line[:, 2] > 0.05 / near[2]] for line in (*seen, *seen.swapaxes(0, 1))]
-    ends = [line[[0, -1], :2] / line[[0, -1], 2:] for line in ahead if len(line)]
-    return [outline(each.tolist(), (255, 255, 255)) for each in ends]
+    return [outline([line[:2], line[2:]], (255, 255, 255)) for line in grid_lines(to_floor, (width, height))]
 
 
 def _image(kind: str, data: str, size: dict[str, int]) -> Html:

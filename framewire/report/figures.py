@@ -3,11 +3,11 @@
 import heapq
 import math
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from framewire.pipeline.totals import flat
 from framewire.report.logs import Log, Record, parsed
 from framewire.stages.sinks.snapshots import FOLDER, FORMAT
 
@@ -18,11 +18,6 @@ MOST_BYTES = 8e6  # of one stream's frames
 CELL = 4  # pixels
 TROUBLES = ("outage", "recovered", "restart")
 PLACE = ("stream", "frame", "time", "wall_time", "objects")
-
-
-def flat(values: dict[str, Any], path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
-    for key, value in values.items():
-        yield from flat(value, (*path, key)) if isinstance(value, dict) else [((*path, key), value)]
 
 
 def is_number(value: Any) -> bool:

@@ -3,7 +3,8 @@
 from collections import Counter
 from typing import Any
 
-from framewire.report.figures import flat, is_number
+from framewire.pipeline.totals import flat
+from framewire.report.figures import is_number
 from framewire.report.logs import Record
 from framewire.report.markup import words
 

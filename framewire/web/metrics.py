@@ -8,6 +8,8 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from framewire.pipeline.totals import flat
+
 STREAM_COUNTERS = {
     "frames": "Frames that every stage has finished.",
     "dropped": "Frames that a newer one replaced before the graph had room.",
@@ -42,7 +44,7 @@ class Metrics(Collector):
         )
         for stream, part in streams.items():
             for stage in stages:
-                for key, value in dict(_numbers(part.get(stage))).items():
+                for key, value in _numbers(part.get(stage, {})).items():
                     totals.add_metric([stream, stage, key], value)
         yield totals
 
@@ -55,10 +57,9 @@ def state_of(part: dict[str, Any], source: str) -> str:
     return str(camera if part["status"] == "running" and camera != "live" else part["status"])
 
 
-def _numbers(value: Any, path: str = "") -> Iterator[tuple[str, float]]:
-    if isinstance(value, dict):
-        for key, item in value.items():
-            if not str(key).startswith("_"):
-                yield from _numbers(item, f"{path}.{key}" if path else str(key))
-    elif isinstance(value, int | float):
-        yield path, value
+def _numbers(totals: dict[str, Any]) -> dict[str, float]:
+    return {
+        ".".join(path): value
+        for path, value in flat(totals)
+        if isinstance(value, int | float) and not any(key.startswith("_") for key in path)
+    }

@@ -23,13 +23,13 @@ from framewire.core.secrets import without_passwords
 from framewire.pipeline.graph import Graph
 from framewire.pipeline.remote import Remote
 from framewire.stages.measure.calibration import Calibration
+from framewire.stages.measure.grid import grid_lines
 from framewire.stages.measure.ground import FILE as CALIBRATION
 from framewire.stages.measure.points import homography
 from framewire.web import access
 from framewire.web.changes import Camera, Change, Floor, Shape, by_name
 from framewire.web.editor import Editor
 from framewire.web.feeds import SIDES, Feeds
-from framewire.web.grid import grid_lines
 from framewire.web.metrics import Metrics, state_of
 from framewire.web.preview import OWN_SINKS
 

@@ -78,6 +78,7 @@ class Rig:
         variables = {
             "PYTHONPATH": str(Path(__file__).parents[2]),
             "FRAMEWIRE_CACHE": str(self.folder / "cache"),
+            "FRAMEWIRE_STATE": str(self.folder / "state"),
         }
         command = [*self._machines.on(node), *COMMAND, "run", self._graph, "--node", node, "--out", out]
         with (self.folder / f"{node}.log").open("a") as log:
@@ -189,7 +190,7 @@ def rigged(folder: Path, megabytes: int, seed: int) -> Iterator[Rig]:
             rig.boot(node)
         rig.wait_for_results(time.time())
         # Until the background is learnt all is blurred, which would make the count of the exposed too easy.
-        wait_for(lambda: len(list(folder.glob("cache/cameras/*/background.npz"))) == len(CAMERAS), HANG)
+        wait_for(lambda: len(list(folder.glob("state/cameras/*/background.npz"))) == len(CAMERAS), HANG)
         yield rig
 
 

@@ -17,6 +17,6 @@ RUN /usr/bin/python3 -m venv --system-site-packages /opt/venv \
 
 # Mount a folder here, and the runs, models and engines outlive the container.
 WORKDIR /data
-ENV FRAMEWIRE_CACHE=/data/cache
+ENV FRAMEWIRE_CACHE=/data/cache FRAMEWIRE_STATE=/data/state
 ENTRYPOINT ["framewire"]
 CMD ["doctor"]

@@ -1,6 +1,5 @@
 """A folder of example crops for each type, and telling types by them."""
 
-import os
 from pathlib import Path
 from typing import Literal
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from framewire.core.arrays import Array
 from framewire.core.errors import InputError
+from framewire.core.files import expanded
 from framewire.pipeline.frame import Frame
 from framewire.stages.appearance.descriptor import unit
 from framewire.stages.appearance.embedders import Embedder
@@ -22,7 +22,7 @@ Method = Literal["centroid", "neighbours"]
 
 def find_examples(folder: str | Path) -> dict[str, list[Path]]:
     """The pictures of each type, at any depth in the type's folder. A type may have none."""
-    root = Path(os.path.expanduser(folder))  # noqa: PTH111 (Path's raises for an unknown user)
+    root = expanded(folder)
     advice = f"Give a folder with a folder of crops for each type, as in {root / 'Bus' / '1.jpg'}."
     try:
         while True:

@@ -110,6 +110,8 @@ class LshSketch:
         An example's bucket holds the sum, over the types, of the type's count times the rate at which it
         collides with that type. The examples give those rates, which leaves a linear system.
         """
+        from scipy.optimize import nnls  # slow to import, and no run needs it
+
         if not examples or not all(np.size(vectors) for vectors in examples.values()):
             raise InputError("Give one or more types, with at least one example of each.")
         groups = [self._rows(vectors) for vectors in examples.values()]
@@ -126,7 +128,7 @@ class LshSketch:
         # An example always collides with itself, which says nothing if it never passed, so that part of the
         # rate is taken out. If the counts then exceed the total, the examples did pass, and some is put back.
         for share in np.linspace(1, 0, 101):
-            counts = non_negative_least_squares(rates - share * np.diag(alone), seen)
+            counts = nnls(rates - share * np.diag(alone), seen)[0]
             if counts.sum() <= self.total:
                 break
         return dict(zip(examples, (counts / max(counts.sum() / self.total, 1)).tolist(), strict=True))
@@ -231,24 +233,3 @@ def _mismatch(what: str) -> InputError:
         f"These sketches differ in their {what}, so they cannot be merged. "
         "Give every camera the same embedder, and the first camera's sketch as `sketch.start`."
     )
-
-
-def non_negative_least_squares(matrix: Array, target: Array) -> Array:
-    """The x ≥ 0 that brings `matrix @ x` nearest to `target`, by Lawson and Hanson's active set."""
-    x = np.zeros(matrix.shape[1])
-    free = x > 0
-    for _ in range(3 * len(x)):
-        slope = np.where(free, 0, matrix.T @ (target - matrix @ x))
-        if slope.max() <= 1e-12 * np.abs(matrix.T @ target).max():
-            break
-        free[slope.argmax()] = True
-        while True:
-            goal = np.zeros_like(x)
-            goal[free] = np.linalg.lstsq(matrix[:, free], target, rcond=None)[0]
-            if not len(negative := np.flatnonzero(goal < 0)):
-                break
-            steps = x[negative] / (x - goal)[negative]
-            x += steps.min() * (goal - x)  # as far as the first bound, which then holds that unknown
-            free[negative[steps.argmin()]] = False
-        x = goal
-    return x

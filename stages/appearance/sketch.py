@@ -7,8 +7,7 @@ from pydantic import Field
 
 from framewire.core.arrays import Array
 from framewire.core.errors import InputError, RunError
-from framewire.core.files import writing
-from framewire.engines.catalogue import expanded
+from framewire.core.files import expanded, writing
 from framewire.pipeline.frame import Frame
 from framewire.pipeline.stage import Location, Stage
 from framewire.stages.appearance.lsh import MOST_BITS, MOST_TABLES, LshSketch, identity

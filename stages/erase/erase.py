@@ -10,14 +10,13 @@ from framewire.core.arrays import Array
 from framewire.core.detections import Detections
 from framewire.core.errors import InputError, did_you_mean
 from framewire.core.picture import Picture
+from framewire.engines.labels import ANIMALS, VEHICLES
 from framewire.pipeline.frame import Frame
 from framewire.pipeline.stage import Stage
 from framewire.stages.erase import cells, compose
 from framewire.stages.erase.sightings import is_person
 from framewire.stages.sinks.images import write_image
 
-VEHICLES = ["bicycle", "car", "motorcycle", "airplane", "bus", "train", "truck", "boat"]
-ANIMALS = ["bird", "cat", "dog", "horse", "sheep", "cow", "elephant", "bear", "zebra", "giraffe"]
 RIDDEN = ["bicycle", "motorcycle"]  # the upper half of such a box holds a rider, detected or not
 PLATE = "plate.png"
 

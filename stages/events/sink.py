@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from framewire.core.errors import InputError
-from framewire.core.files import cache_folder
+from framewire.core.files import expanded, state_folder
 from framewire.core.secrets import Url, split_url
 from framewire.pipeline.frame import Frame
 from framewire.pipeline.stage import Location, Stage
@@ -45,9 +45,9 @@ class EventSink(Stage, ABC):
     @property
     def spool_file(self) -> Path:
         if self.spool:
-            return Path(self.spool).expanduser().absolute()
+            return expanded(self.spool).absolute()
         digest = hashlib.sha256(utf8(self.destination)).hexdigest()[:16]
-        return cache_folder("spool") / f"{type(self).__name__.lower()}-{digest}.spool"
+        return state_folder("spool") / f"{type(self).__name__.lower()}-{digest}.spool"
 
     def prepare(self) -> dict[str, Any]:
         if self.spool:  # our own may be damaged, which must not keep a run from starting

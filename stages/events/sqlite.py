@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from framewire.core.errors import InputError
+from framewire.core.files import expanded
 from framewire.pipeline.stage import Location
 from framewire.stages.events.courier import Link
 from framewire.stages.events.sink import EventSink, utf8
@@ -34,7 +35,7 @@ class Sqlite(EventSink):
 
     @property
     def destination(self) -> str:
-        return str((Path(self.path).expanduser() if self.path else self.stream.folder / FILE).resolve())
+        return str((expanded(self.path) if self.path else self.stream.folder / FILE).resolve())
 
     @property
     def spool_file(self) -> Path:

@@ -8,7 +8,7 @@ import numpy as np
 
 from framewire.core import boxes
 from framewire.core.arrays import Array
-from framewire.engines.labels import COCO
+from framewire.engines.labels import ANIMALS, COCO
 from framewire.pipeline.frame import Frame
 from framewire.pipeline.stage import Stage
 from framewire.stages.traffic.paths import MOVED
@@ -16,7 +16,7 @@ from framewire.stages.traffic.shapes import Box, travel
 
 VEHICLES = {"bicycle", "car", "motorcycle", "bus", "truck"}
 PEOPLE = {"person", "pedestrian", "people"}
-LIVING = PEOPLE | set(COCO[COCO.index("bird") : COCO.index("giraffe") + 1])
+LIVING = PEOPLE | set(ANIMALS)
 THINGS = set(COCO) - VEHICLES - LIVING  # any other model's labels are taken for types of vehicle
 # What detectors make of a car's roof. A row of these is a queue, even if it never moves.
 ROOFS = ["cell phone", "remote", "mouse", "suitcase", "boat", "toilet", "bottle", "oven", "microwave"]

@@ -8,7 +8,7 @@ from framewire.stages.events import courier, sink
 
 @pytest.fixture(autouse=True)
 def own_spools(tmp_path, monkeypatch):
-    monkeypatch.setenv("FRAMEWIRE_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("FRAMEWIRE_STATE", str(tmp_path / "state"))
     monkeypatch.setattr(courier, "LINGER", 0)  # as if the process ended with its last stream
     monkeypatch.setattr(sink, "IN_A_HURRY", (0, 0))
 

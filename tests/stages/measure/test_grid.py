@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from framewire.stages.measure.camera import Camera, View, mapped
-from framewire.web.grid import grid_lines
+from framewire.stages.measure.grid import grid_lines
 
 
 @given(st.floats(0.1, 1.5), st.floats(-0.2, 0.2), st.floats(2, 15))
