@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from framewire.core.errors import InputError
 from framewire.stages.appearance.descriptor import describe
-from framewire.stages.appearance.lsh import FIRST, LshSketch, non_negative_least_squares
+from framewire.stages.appearance.lsh import FIRST, LshSketch
 from scripts.bench.sketch import clusters, error
 from tests.stages.appearance.things import ramps
 
@@ -46,16 +46,15 @@ def test_one_example_of_each_thing_that_passed_is_enough():
     assert sketch.estimate(examples) == pytest.approx({"few": 60, "many": 600}, rel=0.15)
 
 
-@given(st.integers(0, 10**6), st.integers(1, 8))
-def test_least_squares_meets_the_conditions_of_its_optimum(seed, size):
-    random = np.random.default_rng(seed)
-    matrix, target = random.normal(size=(size, size)), random.normal(size=size)
-    matrix[:, -1] = matrix[:, seed % size]  # often two types with the same examples
-    x = non_negative_least_squares(matrix, target)
-    slope = matrix.T @ (target - matrix @ x)
-    assert x.min() >= 0
-    assert slope.max() < 1e-7
-    assert np.abs(slope * x).max() < 1e-7
+@given(st.integers(0, 10**6), st.integers(2, 8))
+def test_types_with_the_same_examples_share_a_count(seed, types):
+    examples = np.random.default_rng(seed).normal(size=(types, 3, 16))
+    examples[-1] = examples[0]
+    sketch = LshSketch(np.zeros(16), tables=32)
+    sketch.insert(examples[0].repeat(10, axis=0))
+    counts = list(sketch.estimate(dict(enumerate(examples))).values())
+    assert min(counts) >= 0
+    assert counts[0] + counts[-1] == pytest.approx(30, abs=3)
 
 
 @pytest.mark.parametrize("split", [0, 5, 150, 295])

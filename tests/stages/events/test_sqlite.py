@@ -71,3 +71,9 @@ def test_a_foreign_file_is_refused_unharmed(tmp_path, script):
     with pytest.raises(InputError, match="is not a framewire event database"):
         opened(Sqlite, path=str(path))
     assert (path.read_bytes(), list(tmp_path.iterdir())) == (before, [path])
+
+
+def test_waiting_events_are_private_and_kept_apart_from_the_cache(tmp_path):
+    spool = Sqlite(path=str(tmp_path / "all.db")).spool_file
+    assert spool.parent == tmp_path / "state/spool"
+    assert spool.parent.stat().st_mode & 0o077 == 0
