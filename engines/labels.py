@@ -91,8 +91,8 @@ def choose_classes(model: Path, labels: list[str], classes: Sequence[str]) -> li
         if not found:
             hint = did_you_mean(name, real.values()) or f" It has: {', '.join(list(real.values())[:80])}."
             raise InputError(
-                f"The model {model.name} has no class '{name}'.{hint} Correct infer's `classes`, or, if the "
-                f"model calls it something else, list all its names in `labels` with '{name}' in that place."
+                f"The model {model.name} has no class '{name}'. Choose one with --set infer.classes=NAME or, "
+                f"to have it called '{name}', list all the names in infer's `labels`.{hint}"
             )
         keep.update(found)
     return sorted(keep)

@@ -22,6 +22,9 @@ def run_graph(
     """`request` holds the arguments of `load_graph`. This forks, so the process must have no threads."""
     graph, remote = load_graph(**request), None
     collect_as_usual()
+    for name, each in graph.nodes.items() if node and request.get("model") else ():
+        if "candidates" in each.stage.provides and each.machine not in ("", node):
+            observer.notice(f"'{name}' runs on node '{each.machine}', so only a --model given there counts.")
     with ExitStack() as stack:
         if ui is not None:
             from framewire.web import serve

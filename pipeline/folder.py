@@ -63,8 +63,10 @@ def write_clips_table(folder: Path, graph: Graph, summary: dict[str, Any]) -> No
                 heading = f"{stage} {column}" if column in earlier else column
                 rows[name][heading], columns[heading] = value, None
     if columns:
+        # A clip that has not seen some type has no entry for it, which is a count of 0.
+        zeros = {column: 0 for row in rows.values() for column, value in row.items() if type(value) is int}
         table = [
-            [name, *(row.get(c, "") for c in columns), streams[name]["error"] or ""]
+            [name, *((row and zeros | row).get(c, "") for c in columns), streams[name]["error"] or ""]
             for name, row in rows.items()
         ]
         write_atomically(folder / CLIPS_TABLE, csv_bytes([["clip", *columns, "error"], *table]))

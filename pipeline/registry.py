@@ -73,6 +73,8 @@ class Registry:
             hint = did_you_mean(kind, self.installed) or (
                 f" Set `type` to one of {', '.join(sorted(self.installed))}, or to your own `file.py:Class`."
             )
+            if any(path.stem == kind for path in self.folder.glob("*.py")):
+                hint = f" For a class in {kind}.py, write `type: {kind}.py:ClassName`."
             raise InputError(f"Unknown stage type {kind!r}.{hint}")
         entry = self.installed[kind]
         with _importing(entry.module):

@@ -76,6 +76,8 @@ def _explain(subject: str, item: Item, failures: list[ErrorDetails]) -> str:
         wanted.append(_in_yaml_words(failure["msg"].removeprefix("Input should be ")))
     expected = " or ".join(dict.fromkeys(wanted))
     message = f"{subject} should be {expected}, not {item.shown}."
+    if isinstance(item.value, list) and expected == "a mapping":
+        return f"{message} Give each entry a name, as in {{main: [...]}}."
     if not isinstance(item.value, str) or item.written:
         return message
     if "number" in expected and re.fullmatch(r"[-+]?\d+,\d+", item.value):

@@ -53,4 +53,5 @@ def test_a_folder_of_clips_slowed_and_frozen_gives_their_levels(testdata, tmp_pa
     assert done.returncode == 1 and "unreadable" in done.stderr
     rows = {row["clip"].removesuffix(".mp4"): row for row in table(tmp_path / "out/clips.csv")}
     assert [rows[level]["level"] for level in filters] == list(filters)
+    assert (rows["heavy"]["main_car"], rows["unreadable"]["main_car"]) == ("0", "")
     assert rows["heavy"]["main_forward"] == "0" and int(rows["light"]["main_forward"]) >= 5

@@ -83,7 +83,8 @@ def new_stage(name: Path) -> str:
     made = _create({path: STAGE.format(kind=kind), test: TEST.format(kind=kind, module=module)})
     entry = f"  {module}: {{type: '{path}:{kind}'}}"
     return (
-        f"{made}\nTest it with: pytest {test}\nStart a graph with: framewire new graph NAME --from count\n"
+        f"{made}\nTest it with: pip install pytest && pytest {test}\n"
+        "Start a graph with: framewire new graph NAME --from count\n"
         f"Put it in the graph, above `render`:\n{entry}"
     )
 

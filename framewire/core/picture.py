@@ -29,6 +29,11 @@ class Picture:
     colour: Colour = field(default_factory=Colour)
 
     @property
+    def has_pixels(self) -> bool:
+        """On a machine whose stages need none, only the size arrives."""
+        return isinstance(self.data, np.ndarray)
+
+    @property
     def is_yuv(self) -> bool:
         return self.data.ndim == 2
 

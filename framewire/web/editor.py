@@ -40,6 +40,7 @@ class Draft:
     settings: dict[str, Any]
     model: str | None
     notes: list[str] = field(default_factory=list)
+    is_private: bool = False  # only its owner may read the saved file
 
 
 class Editor:
@@ -104,7 +105,8 @@ class Editor:
             draft.sources[name] = camera.source
             draft.notes.append("To run every camera in it next time, leave out --source.")
         if without_passwords(camera.source) != camera.source:
-            draft.notes.append("The URL is in that file as you typed it, with its password.")
+            draft.is_private = True
+            draft.notes.append("The URL is in that file with its password, so now only you can read it.")
         with self._saving(draft, name) as checked:
             self._apply(self.streams | {name: next(iter(self.streams.values())) | checked})
         return " ".join(draft.notes)
@@ -241,7 +243,7 @@ class Editor:
             if self.path.read_bytes() != self._content:
                 raise InputError(f"This is applied but not saved, because {path} changed at the same moment.")
             with writing(path):
-                if path.exists():
+                if path.exists() and not draft.is_private:
                     shutil.copymode(path, trial)
                 shutil.move(trial, path.resolve())
         finally:

@@ -10,9 +10,17 @@ from framewire.core.errors import InputError
 from framewire.pipeline.frame import Frame
 from framewire.pipeline.stage import Location, Stage
 from framewire.stages.appearance.embedders import PLAIN, open_embedder
-from framewire.stages.appearance.examples import Method, Types, embed_examples, find_examples, read_crop
+from framewire.stages.appearance.examples import (
+    UNKNOWN,
+    Method,
+    Types,
+    embed_examples,
+    find_examples,
+    read_crop,
+)
 
 LIKENESS, MODEL_LIKENESS = 0.91, 0.4  # a network's vectors lie much further apart than the descriptor's
+FEW_UNKNOWN, ODD_SHARE = 5, 0.15  # from so many tracks, and this share, the examples do not suit the view
 LIVE_PATIENCE = 0.5  # seconds that a camera's track waits for the examples to be embedded
 
 
@@ -59,6 +67,14 @@ class Classify(Stage):
     def flush(self, closing: Frame) -> None:
         self.process(closing)
         self._verdicts.clear()
+
+    def close(self) -> None:
+        counts = self.totals.get("types", {})
+        if (unknown := counts.get(UNKNOWN, 0)) >= max(FEW_UNKNOWN, ODD_SHARE * sum(counts.values())):
+            self.notice(
+                f"{unknown} of {sum(counts.values())} tracks were like no example, so the others' types are "
+                "in doubt too. Take the examples from this camera, or from the same angle."
+            )
 
     def _await(self, learning: Future[Types]) -> Types | None:
         try:

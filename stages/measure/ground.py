@@ -172,7 +172,7 @@ class Ground(Stage):
             self._finder.restart(frame.time)
         elif frame.time < self._glance_at:
             return
-        self._glance_at, now = frame.time + GLANCE_SECONDS, outline(frame.picture)
+        self._glance_at, now = frame.time + GLANCE_SECONDS, outline(frame.pixels)
         if (aside := self._aside) and aside.floor and self._outline is not None:
             if aside.view == view and is_same_view(self._outline, now):
                 self._finder = aside
@@ -212,7 +212,7 @@ class Ground(Stage):
                 self._bodies = Bodies(view, self.mean_height)
             self._finder.restart(frame.time)
             self._outline = self._outline if self._aside else None
-        if self.stream.live:
+        if self.stream.live and frame.pixels.has_pixels:
             self._glance(frame, view)
             self._has_broken = False
 

@@ -14,10 +14,8 @@ FEWEST_TILES = 6
 ALIKE, LEAST_SHARE = 0.6, 0.45  # a tile's correlation; the share of tiles that must reach it
 
 
-def outline(picture: Picture | None) -> Array | None:
-    """The picture's detail, a row for each tile. None if it has too little, as when no pixels are sent."""
-    if picture is None:
-        return None
+def outline(picture: Picture) -> Array | None:
+    """The picture's detail, a row for each tile. None if it has too little."""
     grey = cv2.resize(thumbnail(picture), (TILES * TILE,) * 2, interpolation=cv2.INTER_AREA).astype(
         np.float32
     )

@@ -82,6 +82,10 @@ class Capture(Source):
     def check(self) -> None:
         if not (self._pipeline or self._remote) and " ! " in self.source and not os.path.lexists(self.source):
             raise InputError("The source looks like a GStreamer pipeline. Put 'gst:' in front of it.")
+        if re.match(r"(.*@)?\d+(\.\d+){3}(:\d+)?(/|$)", self.source) and not (
+            "://" in self.source or os.path.lexists(self.source.partition("/")[0])
+        ):
+            raise InputError("The source looks like a camera's address. Put 'rtsp://' or 'http://' in front.")
         if self._webcam and not self.is_live:
             raise InputError("A webcam is always live. Remove `live`.")
 

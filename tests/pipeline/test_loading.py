@@ -120,3 +120,10 @@ def test_a_nodes_quality_in_quotes_is_a_number():
     nodes = {"far": {"address": "127.0.0.1", "quality": "80"}}
     graph = load_graph({"nodes": nodes, "stages": {"capture": {"source": "a.mp4"}}})
     assert vars(graph.machines["far"]) == {"address": "127.0.0.1:7400", "pictures": "lossless", "quality": 80}
+
+
+@pytest.mark.parametrize("source", ["10.0.0.9/main", "admin:hunter2@10.0.0.9:554/main", "10.0.0.9"])
+def test_an_address_with_no_scheme_is_named(source):
+    with pytest.raises(InputError, match="Put 'rtsp://'") as caught:
+        load_graph("detect", sources=[source])
+    assert "hunter2" not in str(caught.value)

@@ -183,6 +183,32 @@ def test_a_live_run_heals_after_a_partition_and_after_either_machine_restarts(tm
     assert all(a["frame"] < b["frame"] and a["far"][2] < b["far"][2] for a, b in pairwise(seen))
 
 
+def test_a_cameras_measuring_stages_need_no_pixels(testdata, tmp_path):
+    far = {name: {"node": "gpu"} for name in ("ground", "distancing", "vehicles", "congestion", "count")}
+    stages = {
+        "capture": {"source": str(testdata / "data/pets2009/vtest.avi"), "live": True},
+        "infer": {"classes": ["person"], "size": 320},
+        "nms": None,
+        "track": {"node": "gpu"},
+        **far,
+        "records": {"node": "gpu"},
+    }
+    graph, model = keyed(tmp_path, stages, on_loopback("edge", "gpu")), testdata / "models/yolov5n.onnx"
+    with ExitStack() as stack:
+        gpu, edge = (
+            stack.enter_context(
+                running("run", graph, "--node", name, "--out", tmp_path / name, "--model", model)
+            )
+            for name in ("gpu", "edge")
+        )
+        wait_for(lambda: len(whole_lines(tmp_path / "gpu/frames.jsonl")) > 15)
+        stop(edge)
+        said = gpu.communicate(timeout=60)[1]
+    there = summary(tmp_path / "gpu")
+    assert not any(stage["restarts"] for stage in there["timings"]["stages"].values())
+    assert "only a --model given there counts" in said
+
+
 def test_a_far_fault_fails_a_file_beside_a_camera(tmp_path):
     (tmp_path / "own.py").write_text(OWN)
     stages = {"film": {"type": "own.py:Either"}, "far": toy("Witness", node="gpu"), "records": None}

@@ -96,6 +96,7 @@ def test_postponed_annotations_and_dataclasses(tmp_path):
     ("kind", "message"),
     [
         ("stage.py:Plain", "There is no file stage.py. Did you mean 'stages.py'?"),
+        ("stages", "write `type: stages.py:ClassName`"),
         ("stages.py:Plane", "has no class 'Plane'. Did you mean 'Plain'?"),
         ("stages.py:Zone", "is not a stage"),
         ("stages.py", "Name the class too"),

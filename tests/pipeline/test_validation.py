@@ -41,6 +41,7 @@ def test_a_value_is_read_as_its_type_suggests(tmp_path, name, written, expected)
 @pytest.mark.parametrize(
     ("written", "message"),
     [
+        ("lines: [[0, 1]]", "Give each entry a name"),
         ("limt: 2", "'a' has no option 'limt'. Did you mean 'limit'?"),
         ("form: camera", "Did you mean 'from'?"),
         ("zzz: 1", "Its options are limit, count"),

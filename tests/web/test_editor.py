@@ -74,6 +74,13 @@ def test_a_new_camera_leaves_the_first_alone_and_takes_none_of_its_pixels():
     assert editor.path.stat().st_mode & 0o777 == 0o640
 
 
+def test_a_typed_password_makes_the_file_private():
+    editor = open_editor()
+    editor.add(Camera(stream="door", source="rtsp://me:hunter2@127.0.0.1/door"))
+    editor.shape(wire())
+    assert editor.path.stat().st_mode & 0o777 == 0o600
+
+
 def test_streams_from_flags_keep_their_names_and_their_passwords():
     flags = {"sources": ["rtsp://me:hunter2@127.0.0.1/a", "side"], "settings": {"gate.password": "hunter2"}}
     editor = open_editor(**flags)

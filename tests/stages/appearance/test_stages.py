@@ -77,6 +77,14 @@ def test_each_track_is_typed_and_sketched_once_whether_it_ends_or_is_flushed(tmp
     assert LshSketch.load(tmp_path / "sketch.npz").total == 3
 
 
+@pytest.mark.parametrize(("unknown", "cars", "notices"), [(5, 20, 1), (4, 0, 0), (5, 40, 0)])
+def test_many_unknown_tracks_put_the_examples_in_doubt(unknown, cars, notices):
+    stage = started(Classify())
+    stage.totals["types"] = {"unknown": unknown, "car": cars}
+    stage.close()
+    assert len(stage.notices) == notices
+
+
 def test_without_examples_labels_stay():
     frame = seen(1, _ended={1: "car"})
     for stage in Embed(), Classify():
