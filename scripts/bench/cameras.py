@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from framewire import Frame, Stage
 from framewire.core.files import cache_folder
 from scripts.bench.clips import testdata
 from scripts.bench.commands import FRAMEWIRE, Environment, fresh, run, say
@@ -24,15 +23,6 @@ COUNTS, PEER_COUNTS = (1, 3, 4, 5, 10), (1, 4)
 RATE = 30
 WARM_UP, SECONDS = 4.0, 12.0
 HELD = 0.97  # of the camera's frames
-
-
-class Delay(Stage):
-    """The last stage before `records`."""
-
-    needs = ()
-
-    def process(self, frame: Frame) -> None:
-        frame.fields["delay"] = time.time() - frame.fields["wall_time"]
 
 
 @dataclass

@@ -4,5 +4,5 @@ stages:
   infer:   {replicas: auto}
   nms:
   track:
-  delay:   {type: "cameras.py:Delay"}
+  delay:   {type: "delay.py:Delay"}
   records:
