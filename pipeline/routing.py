@@ -115,7 +115,7 @@ class Router:
     def deliver(self, message: Message) -> bytes:
         """To the next stages on this machine."""
         message.sender = self._index
-        payload = message.encode()
+        payload = message.encode() if self._consumers else b""
         for outlet in self.outlets:
             outlet.send(message, payload)
         return payload
