@@ -46,7 +46,8 @@ class Planner:
             size = size or network.size
             self._input = (max(size), min(size)) if picture[0] >= picture[1] else (min(size), max(size))
         longest = self._rounded(max(self._input))
-        self._all_sides = self._region_sides = list(range(network.stride, longest + 1, network.stride))
+        self._tile_sides = list(range(network.stride, longest + 1, network.stride))
+        self._all_sides = self._region_sides = self._tile_sides
         if as_exported and network.is_local and network.fit == "centre":
             # Padding is cut from both sides in whole cells, so the cells lie as in the export's own input.
             self._all_sides = self._all_sides[::-2][::-1]
@@ -72,7 +73,7 @@ class Planner:
         coarse, *tiles = split(self._everything, scale, self._input)
         return [
             self._alone(coarse, self._all_sides),
-            *(self._alone(tile, self._region_sides) for tile in tiles),
+            *(self._alone(tile, self._tile_sides) for tile in tiles),
         ]
 
     def plan(self, regions: Array | None) -> tuple[list[Canvas], Array | None]:
