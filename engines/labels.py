@@ -89,10 +89,11 @@ def choose_classes(model: Path, labels: list[str], classes: Sequence[str]) -> li
         found = [index for index, label in real.items() if label.casefold() == name.casefold()]
         found = found or [index for index, label in real.items() if _key(label) == _key(name)]
         if not found:
-            hint = did_you_mean(name, real.values()) or f" It has: {', '.join(list(real.values())[:80])}."
+            hint = did_you_mean(name, real.values())
+            known = "" if hint else f" It has: {', '.join(list(real.values())[:80])}."
             raise InputError(
-                f"The model {model.name} has no class '{name}'. Choose one with --set infer.classes=NAME or, "
-                f"to have it called '{name}', list all the names in infer's `labels`.{hint}"
+                f"The model {model.name} has no class '{name}'.{hint} Choose one with --set infer.classes="
+                f"NAME or, to have it called '{name}', list all the names in infer's `labels`.{known}"
             )
         keep.update(found)
     return sorted(keep)

@@ -66,7 +66,7 @@ def test_every_coco_model_has_one_spelling_and_others_keep_theirs(model):
 def test_a_class_is_found_in_any_spelling(model):
     assert choose_classes(model, COCO, ["motorbike", "Person", "traffic_light", "person"]) == [0, 3, 9]
     assert choose_classes(model, ["sofa", "couch"], ["couch"]) == [1]
-    with pytest.raises(InputError, match=r"no class 'persn'\..* Did you mean 'person'"):
+    with pytest.raises(InputError, match=r"no class 'persn'\. Did you mean 'person'"):
         choose_classes(model, COCO, ["persn"])
 
 
