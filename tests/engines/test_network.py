@@ -67,7 +67,7 @@ def test_missing_files_and_classes_are_named(model):
         load_network(model.with_name("absent.onnx"), [])
     with pytest.raises(InputError, match=r"Cannot read the labels file absent\.txt"):
         load_network(model, [], labels="absent.txt")
-    with pytest.raises(InputError, match=r"no class 'person'\. It has: ant, bee, wasp"):
+    with pytest.raises(InputError, match=r"no class 'person'\. .* It has: ant, bee, wasp"):
         load_network(model, ["person"])
 
 
