@@ -17,6 +17,7 @@ import math
 import mmap
 import os
 import struct
+from contextlib import suppress
 from itertools import count
 
 import numpy as np
@@ -26,7 +27,7 @@ from framewire.core.errors import RunError
 from framewire.pipeline import system
 
 HEADER = struct.Struct("qqq")  # owner, slot, size
-ROOM = 8  # times what is in use
+ROOM = 4  # times what is in use
 
 
 class Pool:
@@ -73,7 +74,8 @@ class Pool:
                 os.pwrite(self._descriptor, HEADER.pack(self._owner, slot, size), offset - mmap.PAGESIZE)
             if os.fstat(self._descriptor).st_size < offset + size:
                 # Empty room to grow into, because each process has to map a longer file all over again.
-                os.ftruncate(self._descriptor, ROOM * (offset + size))
+                with suppress(OSError):  # under a limit on files' size, it grows only as it must
+                    os.ftruncate(self._descriptor, ROOM * (offset + size))
             system.extend(self._descriptor, offset, size)
         except OSError as error:
             raise RunError(
