@@ -101,6 +101,7 @@ def test_drawing_calibrating_and_cameras(browser, graph):
         assert np.allclose(line, [(100, 200), (500, 220)], atol=2)
         expect(page.locator("#totals")).to_contain_text(f"{HOSTILE}{line[0][0]}")  # the running stage has it
 
+        tool = page.get_by_role("button", name="Draw pens area").element_handle()
         press(page, f"Edit wires line {HOSTILE}")
         page.get_by_role("button", name="Point 1").drag_to(page.locator("#picture"))
         page.fill("#name", "in")
@@ -109,7 +110,8 @@ def test_drawing_calibrating_and_cameras(browser, graph):
         assert list(wires) == ["in"]
         assert np.allclose(wires["in"], [(320, 180), line[1]], atol=2)
 
-        page.get_by_role("button", name="Draw pens area").press("Enter")
+        expect(page.locator("#chips")).to_have_text("in")
+        tool.press("Enter")  # the same button as before the save, so it could have kept the focus
         for key in "Space", "ArrowRight", "Space", "ArrowDown", "Shift+ArrowDown", "Space", "Enter":
             page.keyboard.press(key)
         assert saved(page, graph)["stages"]["gate"]["pens"] == {

@@ -14,6 +14,7 @@ const HINTS = {
 const KEYS = " Drag a point to move it. By keyboard: arrows move, Space adds a point, Delete removes it, Enter saves.";
 
 let stream = "";
+let latest = []; // the stream's options
 let size = null;
 let cursor = [0, 0];
 let draft = null; // {option, was, points, metres}
@@ -54,6 +55,7 @@ export function setSize(now) {
 export function setOptions(name, options) {
   if (name !== stream) finish();
   stream = name;
+  latest = options;
   const shared = (option) => options.some((other) => other !== option && other.option === option.option);
   const label = (option) => (option.kind === "floor" ? "Calibrate" : `Draw ${noun(option)}`) + (shared(option) ? ` (${option.stage})` : "");
   const shapes = options.flatMap((option) => (option.kind === "floor" ? [] : Object.keys(option.value).map((name) => [option, name])));
@@ -63,7 +65,9 @@ export function setOptions(name, options) {
     begin(option, name);
   };
   $("grid").parentElement.hidden = !options.some(({ kind }) => kind === "floor");
-  show($("tools"), options, () => options.map((option) => html("button", { class: `tool ${tone(option)}`, click: editing(option, null) }, label(option))));
+  // The tools stay as they are when a shape changes, or the one in focus would lose it after each save.
+  const tool = (option, index) => html("button", { class: `tool ${tone(option)}`, click: (event) => editing(latest[index], null)(event) }, label(option));
+  show($("tools"), options.map(label), () => options.map(tool));
   show($("chips"), options, () =>
     shapes.map(([option, name]) => html("button", { class: `chip ${tone(option)}`, "aria-label": `Edit ${noun(option)} ${name}`, click: editing(option, name) }, name)),
   );
